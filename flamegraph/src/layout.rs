@@ -1,0 +1,99 @@
+//! Has inferno lay out a tree and add its zoom and search.
+//!
+//! inferno parses names out of joined text and words the tooltips itself. So it is given an id for
+//! each node, and the real text replaces the ids in what it returns.
+
+use std::io::{self, Write};
+
+use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
+use inferno::flamegraph::{Direction, Options, from_lines};
+
+use crate::text::{tail, xml};
+use crate::tree::Node;
+
+/// How many characters fit across the image before its script fits it to the window.
+const COLUMNS: f64 = 163.0;
+/// How many frames fit down a laptop's screen.
+const SCREEN_DEPTH: usize = 40;
+/// The script computes with doubles, so widths are scaled to this many bits.
+const WIDTH_BITS: u32 = 48;
+
+/// How a node is drawn.
+pub(crate) struct Look<'a> {
+    pub name: &'a str,
+    /// Follows the name in the tooltip. The script finds the name only if this holds no `(`.
+    pub detail: String,
+    pub color: Color,
+}
+
+pub(crate) fn write(
+    title: String,
+    subtitle: String,
+    nodes: &[Node],
+    looks: &[Look],
+    out: &mut impl Write,
+) -> io::Result<()> {
+    // Siblings are drawn in the order of their ids.
+    let mut node_of_rank: Vec<usize> = (0..nodes.len()).collect();
+    node_of_rank.sort_by_key(|&node| nodes[node].content);
+    let mut ids = vec![String::new(); nodes.len()];
+    for (rank, &node) in node_of_rank.iter().enumerate().skip(1) {
+        ids[node] = format!("{rank:05}");
+    }
+    let mut palette = PaletteMap::default();
+    for (id, look) in ids.iter().zip(looks) {
+        palette.insert(id, look.color);
+    }
+
+    let mut options = Options::default();
+    options.title = title;
+    options.subtitle = Some(subtitle);
+    options.palette_map = Some(&mut palette);
+    options.bgcolors = Some(BackgroundColor::Flat(Color { r: 255, g: 255, b: 255 }));
+    options.min_width = 0.0;
+    if nodes.iter().any(|node| node.depth > SCREEN_DEPTH) {
+        options.direction = Direction::Inverted;
+    }
+    let mut svg = Vec::new();
+    from_lines(&mut options, folded_ids(nodes, &ids).iter().map(String::as_str), &mut svg)?;
+    let svg = String::from_utf8(svg).map_err(io::Error::other)?;
+
+    let fill_in = |group: &str| {
+        let (tooltip, rest) = group.split_once("</title>")?;
+        let (shapes, rest) = rest.split_once("</text>")?;
+        let (shapes, _label) = shapes.rsplit_once('>')?;
+        let node = match tooltip.split_once(' ')?.0 {
+            "all" => 0,
+            id => *node_of_rank.get(id.parse::<usize>().ok()?)?,
+        };
+        let share = nodes[node].amount.width() as f64 / nodes[0].amount.width() as f64;
+        let Look { name, detail, .. } = &looks[node];
+        let label = xml(&tail(name, (share * COLUMNS) as usize));
+        let (name, detail) = (xml(name), xml(detail));
+        Some(format!("<g><title>{name} ({detail})</title>{shapes}>{label}</text>{rest}"))
+    };
+    let mut groups = svg.split("<g><title>");
+    out.write_all(groups.next().unwrap_or_default().as_bytes())?;
+    for group in groups {
+        let group =
+            fill_in(group).ok_or_else(|| io::Error::other("inferno drew an unknown frame"))?;
+        out.write_all(group.as_bytes())?;
+    }
+    Ok(())
+}
+
+/// A folded line for each node that has a width of its own, beyond that of its callees.
+fn folded_ids(nodes: &[Node], ids: &[String]) -> Vec<String> {
+    let mut own: Vec<u128> = nodes.iter().map(|node| node.amount.width()).collect();
+    let shift = own[0].ilog2().saturating_sub(WIDTH_BITS);
+    let mut paths = vec![String::new()];
+    for (node, id) in nodes.iter().zip(ids).skip(1) {
+        own[node.parent] -= node.amount.width();
+        paths.push(match node.parent {
+            0 => id.clone(),
+            parent => format!("{};{id}", paths[parent]),
+        });
+    }
+    let lines = paths.iter().zip(own).filter(|&(_, width)| width > 0);
+    lines.map(|(path, width)| format!("{path} {}", width >> shift)).collect()
+}

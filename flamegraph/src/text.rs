@@ -1,0 +1,45 @@
+//! Makes any name safe to show.
+
+/// Spells out the characters that XML forbids, that end a line or that reorder the text around them.
+pub(crate) fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        let disruptive = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}');
+        if c.is_control() || disruptive {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// A visible function name that is never blank.
+pub(crate) fn function_name(function: &str) -> String {
+    match visible(function).trim() {
+        "" => "[unnamed]".to_owned(),
+        name => name.to_owned(),
+    }
+}
+
+/// At most `limit` characters from the end, which is the telling part of a qualified name.
+pub(crate) fn tail(text: &str, limit: usize) -> String {
+    match text.chars().count() {
+        length if length <= limit => text.to_owned(),
+        _ if limit < 3 => String::new(),
+        length => "..".chars().chain(text.chars().skip(length + 2 - limit)).collect(),
+    }
+}
+
+/// Escapes visible text for the content of an XML element.
+pub(crate) fn xml(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+/// `1234567` as `1,234,567`.
+pub(crate) fn grouped(number: u128) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
