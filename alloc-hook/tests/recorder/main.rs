@@ -1,0 +1,14 @@
+//! What the recorder writes for known workloads, over the system allocator.
+
+#![cfg(target_os = "linux")]
+
+mod counts;
+mod futures;
+mod labels;
+mod output;
+mod scopes;
+mod settings;
+#[path = "../support/mod.rs"]
+mod support;
+
+retry_coverage::install!();

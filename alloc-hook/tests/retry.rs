@@ -1,0 +1,131 @@
+//! Which errors are retried, and how deep the scope is. Needs no feature.
+
+use std::collections::TryReserveError;
+use std::error::Error;
+use std::sync::Arc;
+use std::{io, panic};
+
+use retry_coverage::{Context, Kind, OutOfMemory, RetryError, scope, with_retry, with_retry_if};
+
+const ATTEMPTS: u32 = 8;
+const FULL: OutOfMemory = OutOfMemory::new(Kind::Device, 64);
+
+#[derive(Debug, thiserror::Error)]
+enum EngineError {
+    #[error("cannot sort")]
+    Sort(#[source] TryReserveError),
+    #[error("a shared input failed")]
+    Shared(#[source] Arc<OutOfMemory>),
+    #[error("an operator failed")]
+    Operator(#[source] Box<dyn Error + Send + Sync>),
+    #[error(transparent)]
+    Transparent(OutOfMemory),
+    #[error("out of memory")]
+    OnlySaysSo,
+}
+
+fn refused() -> TryReserveError {
+    Vec::<u8>::new().try_reserve(usize::MAX).unwrap_err()
+}
+
+/// How often a step that always fails with this error is run.
+fn attempts<E: RetryError<Marker>, Marker>(error: impl Fn() -> E) -> u32 {
+    let mut attempts = 0;
+    let outcome: Result<(), E> = with_retry(|| {
+        attempts += 1;
+        Err(error())
+    });
+    assert!(outcome.is_err());
+    attempts
+}
+
+fn depth() -> usize {
+    Context::current().depth()
+}
+
+#[test]
+fn each_kind_of_out_of_memory_is_retried_a_bounded_number_of_times() {
+    assert_eq!(attempts(refused), ATTEMPTS);
+    assert_eq!(attempts(|| FULL), ATTEMPTS);
+    assert_eq!(attempts(|| io::Error::from(io::ErrorKind::OutOfMemory)), ATTEMPTS);
+}
+
+#[test]
+fn out_of_memory_is_found_in_boxes_and_anyhow() {
+    assert_eq!(attempts(|| Box::new(FULL)), ATTEMPTS);
+    assert_eq!(attempts(|| Box::<dyn Error>::from(FULL)), ATTEMPTS);
+    assert_eq!(attempts(|| Box::new(FULL) as Box<dyn Error + Send>), ATTEMPTS);
+    assert_eq!(attempts(|| Box::<dyn Error + Send + Sync>::from(refused())), ATTEMPTS);
+    assert_eq!(attempts(|| anyhow::Error::new(FULL)), ATTEMPTS);
+    assert_eq!(attempts(|| anyhow::Error::new(refused()).context("sort").context("q1")), ATTEMPTS);
+}
+
+#[test]
+fn out_of_memory_is_found_along_the_source_chain() {
+    assert_eq!(attempts(|| EngineError::Sort(refused())), ATTEMPTS);
+    assert_eq!(attempts(|| EngineError::Shared(Arc::new(FULL))), ATTEMPTS);
+    assert_eq!(attempts(|| EngineError::Operator(io::Error::other(FULL).into())), ATTEMPTS);
+}
+
+#[test]
+fn other_errors_are_returned_at_once() {
+    assert_eq!(attempts(|| io::Error::from(io::ErrorKind::NotFound)), 1);
+    assert_eq!(attempts(|| EngineError::OnlySaysSo), 1);
+    assert_eq!(attempts(|| anyhow::anyhow!("out of memory")), 1);
+}
+
+#[test]
+fn a_source_chain_that_loops_is_not_out_of_memory() {
+    #[derive(Debug)]
+    struct Loop;
+    impl std::fmt::Display for Loop {
+        fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            formatter.write_str("loop")
+        }
+    }
+    impl Error for Loop {
+        fn source(&self) -> Option<&(dyn Error + 'static)> {
+            Some(self)
+        }
+    }
+    assert_eq!(attempts(|| Loop), 1);
+}
+
+#[test]
+fn the_first_outcome_that_is_not_out_of_memory_is_returned() {
+    let mut outcomes = [Err(FULL), Err(FULL), Ok(1), Ok(2)].into_iter();
+    assert_eq!(with_retry(|| outcomes.next().unwrap()), Ok(1));
+
+    let mut errors = [io::ErrorKind::OutOfMemory, io::ErrorKind::NotFound].into_iter();
+    let outcome = with_retry(|| io::Result::<()>::Err(errors.next().unwrap().into()));
+    assert_eq!(outcome.unwrap_err().kind(), io::ErrorKind::NotFound);
+}
+
+#[test]
+fn the_users_own_test_sees_through_a_transparent_error() {
+    assert_eq!(attempts(|| EngineError::Transparent(FULL)), 1);
+
+    let mut errors = [EngineError::Transparent(FULL), EngineError::Sort(refused())].into_iter();
+    let outcome: Result<(), _> = with_retry_if(
+        |error| matches!(error, EngineError::Transparent(_)),
+        || Err(errors.next().unwrap()),
+    );
+    assert!(matches!(outcome, Err(EngineError::Sort(_))));
+}
+
+#[test]
+fn depth_follows_nesting_and_caught_panics() {
+    scope(|| {
+        assert_eq!(with_retry(|| io::Result::Ok(depth())).unwrap(), 2);
+        assert_eq!(depth(), 1);
+        panic::catch_unwind(|| scope(|| scope(|| panic::resume_unwind(Box::new(()))))).unwrap_err();
+        assert_eq!(depth(), 1);
+    });
+    assert_eq!(depth(), 0);
+}
+
+#[test]
+fn a_context_replaces_the_threads_own_for_one_step() {
+    let (outside, inside) = (Context::current(), scope(|| scope(Context::current)));
+    assert_eq!(scope(|| [outside.run(depth), inside.run(depth), depth()]), [0, 2, 1]);
+}

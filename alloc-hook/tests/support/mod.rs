@@ -1,0 +1,20 @@
+//! Runs a test's workload in a recording child process, and reads what it wrote.
+//!
+//! ```text
+//! let run = workload(|| allocate_once(100)).env("RETRY_COVERAGE_MIN_SIZE", "64").run();
+//! assert_eq!(run.rows().status("uncovered").through("allocate_once").totals(), (1, 100));
+//! ```
+
+#![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
+
+mod child;
+mod rows;
+
+pub use child::{Run, Running, Workload, workload};
+pub use rows::{Row, Rows};
+
+/// Makes and frees exactly one HOST allocation.
+#[inline(never)]
+pub fn allocate_once(bytes: usize) {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(bytes)));
+}

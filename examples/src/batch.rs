@@ -1,0 +1,52 @@
+//! Columns, and the batches that operators pass to each other.
+
+use std::collections::TryReserveError;
+
+use retry_coverage::with_retry;
+
+/// An empty column with room for `rows`, or the error that makes a scope retry.
+pub fn try_column<T>(rows: usize) -> Result<Vec<T>, TryReserveError> {
+    let mut column = Vec::new();
+    column.try_reserve_exact(rows)?;
+    Ok(column)
+}
+
+/// Rows of the input. Text is borrowed from the CSV.
+pub struct Orders<'csv> {
+    pub customers: Vec<&'csv str>,
+    pub prices: Vec<u64>,
+    pub quantities: Vec<u64>,
+}
+
+/// Rows of a customer and an amount of money.
+#[derive(Default)]
+pub struct Amounts<'csv> {
+    pub customers: Vec<&'csv str>,
+    pub amounts: Vec<u64>,
+}
+
+/// `SELECT customer, price * quantity`
+pub fn project_revenue(orders: Orders<'_>) -> Result<Amounts<'_>, TryReserveError> {
+    let mut amounts = with_retry(|| try_column(orders.prices.len()))?;
+    amounts.extend(orders.prices.iter().zip(&orders.quantities).map(|(price, n)| price * n));
+    Ok(Amounts { customers: orders.customers, amounts })
+}
+
+/// The values of `column` at `rows`.
+pub fn take<T: Copy>(column: &[T], rows: &[u64]) -> Result<Vec<T>, TryReserveError> {
+    let mut taken = with_retry(|| try_column(rows.len()))?;
+    taken.extend(rows.iter().map(|&row| column[row as usize]));
+    Ok(taken)
+}
+
+/// One batch with the rows of all.
+pub fn concat_batches<'csv>(batches: &[Amounts<'csv>]) -> Amounts<'csv> {
+    let rows = batches.iter().map(|batch| batch.amounts.len()).sum();
+    // Uncovered: a second copy of the whole input, made while the first is still held.
+    let (mut customers, mut amounts) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
+    for batch in batches {
+        customers.extend_from_slice(&batch.customers);
+        amounts.extend_from_slice(&batch.amounts);
+    }
+    Amounts { customers, amounts }
+}

@@ -1,0 +1,33 @@
+//! Runs two queries over generated orders and prints their results.
+
+#![forbid(unsafe_code)]
+
+use anyhow::Result;
+use retry_coverage_examples::dataset;
+use retry_coverage_examples::device::DevicePool;
+use retry_coverage_examples::query::{self, Row};
+
+retry_coverage::install!();
+
+const ORDERS: usize = 60_000;
+const DEVICE_BYTES: usize = 64 << 20;
+
+fn main() -> Result<()> {
+    let csv = dataset::orders_csv(ORDERS);
+    let (runtime, pool) = retry_coverage::ignore(|| {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).build();
+        (runtime, DevicePool::new(DEVICE_BYTES))
+    });
+    print_rows("Top customers", &query::top_customers(&csv, 3)?);
+    print_rows("Largest orders", &query::large_orders(&csv, 10_000, 3, &runtime?, &pool)?);
+    Ok(())
+}
+
+fn print_rows(title: &str, rows: &[Row<'_>]) {
+    retry_coverage::ignore(|| {
+        println!("{title}");
+        for (customer, amount) in rows {
+            println!("  {customer} {amount:>8}");
+        }
+    });
+}
