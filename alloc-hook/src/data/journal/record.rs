@@ -1,0 +1,135 @@
+//! The records of a journal. Modules, nodes, names, scopes and keys are each numbered from 1 in
+//! the order of their records, and refer only to earlier ones.
+
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use super::wire::{Wire, wire_as, wire_struct};
+use crate::Kind;
+
+/// The module of an address that no file holds, such as generated code.
+pub const UNKNOWN_MODULE: u32 = 0;
+/// The module of the frame that marks a cut stack.
+pub const CUT_MODULE: u32 = (1 << 23) - 1;
+
+/// A frame and, through its parents, a stack. Zero is the empty stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeId(pub u32);
+wire_as!(NodeId, u32, |id| id.0, |id| Some(Self(id)));
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ScopeId(pub u32);
+
+/// What a key counts.
+#[derive(Clone, Copy, Debug)]
+pub enum Subject {
+    Stack(NodeId),
+    Scope(ScopeId),
+    Nested { inner: ScopeId, outer: ScopeId },
+    /// Uncovered requests below `RETRY_COVERAGE_MIN_SIZE`.
+    Skipped,
+}
+
+impl Subject {
+    #[inline(always)]
+    pub fn to_parts(self) -> (u8, u32, u32) {
+        match self {
+            Self::Stack(node) => (1, node.0, 0),
+            Self::Scope(scope) => (2, scope.0, 0),
+            Self::Nested { inner, outer } => (3, inner.0, outer.0),
+            Self::Skipped => (4, 0, 0),
+        }
+    }
+}
+
+impl Wire for Subject {
+    fn put(&self, out: &mut Vec<u8>) {
+        let (tag, first, second) = self.to_parts();
+        tag.put(out);
+        first.put(out);
+        second.put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        Some(match (u8::take(input)?, u32::take(input)?, u32::take(input)?) {
+            (1, node, _) => Self::Stack(NodeId(node)),
+            (2, scope, _) => Self::Scope(ScopeId(scope)),
+            (3, inner, outer) => Self::Nested { inner: ScopeId(inner), outer: ScopeId(outer) },
+            (4, _, _) => Self::Skipped,
+            _ => return None,
+        })
+    }
+}
+
+wire_struct!(#[derive(Debug, Default)] Process { pid: u32, package: String });
+wire_struct!(#[derive(Clone, Debug, PartialEq, Eq, Hash)] Module { path: String, build_id: Vec<u8> });
+wire_struct!(#[derive(Clone, Copy, Debug)] Node { parent: NodeId, module: u32, offset: u64 });
+wire_struct!(#[derive(Debug)] Scope { step: String, file: String, line: u32 });
+wire_struct!(#[derive(Clone, Copy, Debug)] Key { kind: Kind, subject: Subject, label: u32 });
+wire_struct!(#[derive(Clone, Copy, Debug, Default)] Requests { count: u64, bytes: u64, max_bytes: u64 });
+wire_struct!(
+    #[derive(Clone, Copy, Debug, Default)]
+    Holdings { at_peak: u64, at_gap: u64, at_exit: u64, blocks_at_exit: u64 }
+);
+wire_struct!(
+    /// One thread table's counter so far. A later one for the same table and key replaces it.
+    #[derive(Debug)]
+    Progress { table: u32, key: u32, test: u32, requests: Requests, refused: bool }
+);
+wire_struct!(#[derive(Clone, Copy, Debug)] Total { key: u32, requests: Requests, holdings: Holdings });
+wire_struct!(
+    /// Something that went wrong `count` times. `incomplete` says that it cost data.
+    #[derive(Debug)]
+    Note { kind: Kind, incomplete: bool, count: u64, message: String }
+);
+wire_struct!(
+    /// The high-water marks of a label, or of the process for label zero.
+    #[derive(Debug)]
+    Usage { kind: Kind, label: u32, peak: u64, reserved: u64, gap: u64 }
+);
+wire_struct!(#[derive(Clone, Copy, Debug, Default)] Sample { micros: u64, live: u64, reserved: u64 });
+wire_struct!(#[derive(Debug)] Timeline { kind: Kind, samples: Vec<Sample> });
+wire_struct!(#[derive(Debug)] Finished { micros: u64 });
+
+macro_rules! records {
+    ($($tag:literal $variant:ident($type:ty)),* $(,)?) => {
+        #[derive(Debug)]
+        pub enum Record { $($variant($type)),* }
+
+        impl Record {
+            /// Writes a tag, which is never zero, and the fields.
+            pub fn encode(&self, out: &mut Vec<u8>) {
+                match self { $(Self::$variant(fields) => { out.push($tag); fields.put(out) })* }
+            }
+
+            pub(super) fn decode(input: &mut &[u8]) -> Option<Self> {
+                match u8::take(input)? { $($tag => Wire::take(input).map(Self::$variant),)* _ => None }
+            }
+        }
+    };
+}
+
+records!(
+    1 Process(Process), 2 Module(Module), 3 Node(Node), 4 Name(String), 5 Scope(Scope), 6 Key(Key),
+    7 Progress(Progress), 8 Total(Total), 9 Note(Note), 10 Usage(Usage), 11 Timeline(Timeline),
+    12 Finished(Finished),
+);
+
+impl Requests {
+    pub fn add(&mut self, other: Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.max_bytes = self.max_bytes.max(other.max_bytes);
+    }
+}
+
+impl Module {
+    /// For a file linked without a build id: its size and the time of its last change.
+    pub fn stand_in_for_build_id(path: &Path) -> Vec<u8> {
+        let stamp = path.metadata().ok().and_then(|file| {
+            let changed = file.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
+            Some(format!("{}@{}", file.len(), changed.as_nanos()))
+        });
+        stamp.unwrap_or_default().into_bytes()
+    }
+}

@@ -1,0 +1,154 @@
+//! Turning one process's journal into rows.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::frame::{CUT, Frame, SEPARATOR};
+use super::journal::{Counted, Journal, NodeId, ScopeId, Subject, Timeline};
+use super::limits;
+use super::row::{Numbers, Row, Status, test_rank};
+use super::symbols::{Flaw, Role, Symbol, Symbols};
+
+/// The `detail` of a row for which the allocator returned null.
+pub const REFUSED: &str = "refused";
+
+/// The process's rows. `started` is first and `finished` last, so a file cut between two rows shows.
+pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols) -> Vec<Row<'a>> {
+    let mut rows = vec![Row::event(Status::Started, "")];
+    rows.extend(journal.losses().map(|loss| Row::event(Status::Incomplete, loss)));
+    rows.extend(flaws(journal, symbols));
+    for note in &journal.notes {
+        let status = if note.incomplete { Status::Incomplete } else { Status::Warning };
+        let numbers = Numbers { count: note.count, ..Numbers::default() };
+        rows.push(Row { kind: note.kind, numbers, ..Row::event(status, note.message.as_str()) });
+    }
+    for usage in &journal.usages {
+        let mut row = Row { kind: usage.kind, label: journal.name(usage.label), ..Row::event(Status::Usage, "") };
+        row.numbers.peak_bytes = Some(usage.peak);
+        row.numbers.reserved_bytes = Some(usage.reserved);
+        row.numbers.gap_bytes = Some(usage.gap);
+        rows.push(row);
+    }
+    rows.extend(journal.timelines.iter().map(|timeline| Row { package: &journal.process.package, ..timeline_row(timeline) }));
+    rows.extend(counted_rows(journal, symbols));
+    rows.push(if journal.finished {
+        Row::event(Status::Finished, "")
+    } else {
+        Row::event(Status::Killed, journal.modules.first().map_or("", |program| file_name(&program.path)))
+    });
+    rows
+}
+
+fn file_name(path: &str) -> &str {
+    Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
+}
+
+fn timeline_row(Timeline { kind, samples }: &Timeline) -> Row<'static> {
+    let points: Vec<_> = samples.iter().map(|at| format!("{}/{}/{}", at.micros, at.live, at.reserved)).collect();
+    let mut row = Row { kind: *kind, ..Row::event(Status::Timeline, points.join(" ")) };
+    row.numbers.peak_bytes = samples.iter().map(|sample| sample.live).max();
+    row
+}
+
+fn flaws<'a>(journal: &Journal, symbols: &Symbols) -> impl Iterator<Item = Row<'a>> {
+    journal.modules.iter().enumerate().filter_map(|(index, module)| {
+        let (name, is_program) = (file_name(&module.path), index == 0);
+        let (status, message) = match symbols.flaw(module)? {
+            Flaw::Changed => (
+                if is_program { Status::Incomplete } else { Status::Warning },
+                "was rebuilt or removed since it ran, so its frames have no names; run the tests again and report before the next build",
+            ),
+            Flaw::Stripped if is_program => (
+                Status::Incomplete,
+                "is stripped, so its frames have no names; set `strip = false` and `debug = \"line-tables-only\"` in its Cargo profile",
+            ),
+            Flaw::NoLineTables if is_program => (
+                Status::Warning,
+                "has no line tables, so sites lack file and line, and dependencies count as your code; set `debug = \"line-tables-only\"` in its Cargo profile",
+            ),
+            _ => return None,
+        };
+        Some(Row::event(status, format!("{name} {message}")))
+    })
+}
+
+/// One row per kind, status, stack and label: addresses with the same names and lines are one.
+fn counted_rows<'a>(journal: &'a Journal, symbols: &Symbols) -> impl Iterator<Item = Row<'a>> {
+    let nodes = symbols.of_nodes(journal);
+    let scopes: Vec<String> = (journal.scopes.iter())
+        .map(|scope| {
+            let function = scope.step.trim_end_matches("::{{closure}}");
+            Frame { function, file: Some(&symbols.source_path(journal, &scope.file)), line: Some(scope.line) }.to_text()
+        })
+        .collect();
+    let scope = |id: ScopeId| scopes[id.0 as usize - 1].as_str();
+
+    let mut merged = BTreeMap::<_, (Numbers, &str, bool)>::new();
+    for counted @ Counted { key, .. } in &journal.keys {
+        let (status, stack) = match key.subject {
+            Subject::Stack(leaf) => (Status::Uncovered, stack_text(journal, &nodes, leaf)),
+            Subject::Scope(id) => (Status::Covered, scope(id).to_owned()),
+            Subject::Nested { inner, outer } => (Status::Nested, [scope(inner), scope(outer)].join(SEPARATOR)),
+            Subject::Skipped => (Status::Skipped, String::new()),
+        };
+        let leaked = leaked(counted).map(|numbers| (Status::Leaked, stack.clone(), numbers));
+        for (status, stack, numbers) in leaked.into_iter().chain([(status, stack, numbers(counted))]) {
+            let (total, test, refused) = merged.entry((key.kind, status, stack, journal.name(key.label))).or_default();
+            total.add(numbers);
+            *test = std::cmp::max_by_key(*test, journal.name(counted.test), |name| test_rank(name));
+            *refused |= counted.refused && status != Status::Leaked;
+        }
+    }
+    merged.into_iter().map(|((kind, status, stack, label), (numbers, test, refused))| Row {
+        kind,
+        call_stack: stack.into(),
+        numbers,
+        label,
+        test,
+        package: &journal.process.package,
+        ..Row::event(status, if refused { REFUSED } else { "" })
+    })
+}
+
+fn numbers(Counted { requests, holdings, .. }: &Counted) -> Numbers {
+    Numbers {
+        // A key is made for a request, so it has had one even if the process ended just then.
+        count: requests.count.max(1),
+        bytes: Some(requests.bytes),
+        max_bytes: Some(requests.max_bytes),
+        peak_bytes: holdings.map(|held| held.at_peak),
+        gap_bytes: holdings.map(|held| held.at_gap),
+        reserved_bytes: None,
+        lower_bound: holdings.is_none(),
+    }
+}
+
+fn leaked(Counted { key, holdings, requests, .. }: &Counted) -> Option<Numbers> {
+    let held = holdings.filter(|held| key.label != 0 && held.at_exit > 0)?;
+    let max_bytes = Some(requests.max_bytes.min(held.at_exit));
+    Some(Numbers { count: held.blocks_at_exit, bytes: Some(held.at_exit), max_bytes, ..Numbers::default() })
+}
+
+/// The program's frames, after the one call into std or the runtime that allocated.
+pub fn stack_text(journal: &Journal, nodes: &[&[Symbol]], leaf: NodeId) -> String {
+    let all: Vec<&Symbol> = journal.stack(leaf).flat_map(|(node, _)| nodes[node]).collect();
+    let first = |role| all.iter().position(|symbol| symbol.role == role);
+    let all = &all[first(Role::AllocatorShim).or(first(Role::RecorderEntry)).map_or(0, |at| at + 1)..];
+    let all = &all[..all.iter().rposition(|symbol| symbol.role == Role::Harness).map_or(all.len(), |at| at + 1)];
+
+    let is_library = |symbol: &&&Symbol| matches!(symbol.role, Role::Toolchain | Role::Runtime);
+    let allocating = match all.iter().position(|symbol| symbol.role == Role::Program) {
+        Some(program) => all[..program].iter().rfind(is_library),
+        None => (all.iter().find(|symbol| matches!(symbol.role, Role::Harness | Role::Runtime))).or(all.iter().rfind(is_library)),
+    };
+    let mut text = String::new();
+    let kept = allocating.into_iter().chain(all.iter().filter(|symbol| symbol.role == Role::Program));
+    for (index, symbol) in kept.enumerate() {
+        text += if index == 0 { "" } else { SEPARATOR };
+        if index + 1 >= limits::FRAMES || text.len() + symbol.text.len() > limits::ROW_BYTES / 4 {
+            return text + CUT;
+        }
+        text += &symbol.text;
+    }
+    if text.is_empty() { "[unknown]".to_owned() } else { text }
+}

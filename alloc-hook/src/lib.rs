@@ -1,0 +1,70 @@
+//! Finds the allocations that a program makes outside every retry scope.
+//!
+//! An engine survives running out of memory by freeing something and running the step again.
+//! That works only for an allocation inside a retry scope. One outside kills the job.
+//!
+//! # Set up
+//!
+//! Install the allocator in each test binary, and mark the scopes:
+//!
+//! ```
+//! # #[cfg(feature = "recorder")]
+//! retry_coverage::install!();
+//!
+//! fn load(rows: usize) -> Result<Vec<u64>, std::collections::TryReserveError> {
+//!     retry_coverage::with_retry(|| {
+//!         let mut column = Vec::new();
+//!         column.try_reserve(rows)?; // covered
+//!         Ok(column)
+//!     })
+//! }
+//! # fn main() { assert!(load(1000).unwrap().capacity() >= 1000); }
+//! ```
+//!
+//! # Run and view
+//!
+//! ```text
+//! RETRY_COVERAGE_OUT=out.csv cargo test
+//! retry-coverage report out.csv
+//! ```
+//!
+//! Recording is off until `RETRY_COVERAGE_OUT` is set.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | none | Scopes and retry, on std alone, for production builds |
+//! | `recorder` (default) | The allocator, which records on Linux and passes through elsewhere |
+//! | `jemalloc` | `CoverageAlloc::jemalloc()` |
+
+#![deny(unsafe_code)]
+
+mod ambient;
+mod context;
+mod events;
+mod kind;
+mod out_of_memory;
+mod retry;
+mod scope;
+
+#[cfg(feature = "recorder")]
+mod allocator;
+#[cfg(all(feature = "recorder", target_os = "linux"))]
+mod recorder;
+#[cfg(not(all(feature = "recorder", target_os = "linux")))]
+#[path = "no_recorder.rs"]
+mod recorder;
+
+#[cfg(feature = "recorder")]
+#[doc(hidden)]
+pub mod data;
+
+#[cfg(feature = "recorder")]
+pub use allocator::CoverageAlloc;
+pub use context::{Context, FutureExt, InContext, InRetryScope};
+pub use events::{record_alloc, record_free};
+pub use kind::Kind;
+pub use out_of_memory::{OutOfMemory, RetryError};
+pub use retry::{with_retry, with_retry_if};
+pub use scope::{ignore, label, scope};

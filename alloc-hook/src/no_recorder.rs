@@ -1,0 +1,23 @@
+//! Takes the recorder's place in production builds, and on systems other than Linux.
+
+use crate::Kind;
+use crate::ambient::{NameId, ScopeOrigin};
+
+#[inline]
+pub(crate) fn nested(_inner: ScopeOrigin, _outer: ScopeOrigin) {}
+
+#[inline]
+pub(crate) fn intern(_name: &str) -> NameId {
+    NameId::NONE
+}
+
+#[inline]
+pub(crate) fn current_test() -> NameId {
+    NameId::NONE
+}
+
+#[inline]
+pub(crate) fn pool_alloc(_kind: Kind, _address: usize, _bytes: usize) {}
+
+#[inline]
+pub(crate) fn pool_free(_kind: Kind, _address: usize) {}

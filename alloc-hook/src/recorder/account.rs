@@ -1,0 +1,123 @@
+//! Booking one allocation or free: find its key, and move that key's counter and the gauges.
+
+use super::counter::Counter;
+use super::store::{self, KeyId};
+use super::thread::{self, Table};
+use super::{gauge, mode, settings, trouble, unwind};
+use crate::Kind;
+use crate::ambient::{Ambient, NameId, ScopeOrigin};
+use crate::data::journal::{Progress, Record, Subject};
+
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    pub kind: Kind,
+    pub size: usize,
+    /// What the request adds: all of `size`, unless a block is being resized.
+    pub growth: usize,
+    pub granted: bool,
+}
+
+/// Whom a live block is charged to.
+#[derive(Clone, Copy)]
+pub(super) struct Owner {
+    pub key: KeyId,
+    pub label: NameId,
+}
+
+/// Books a request. The caller has checked that this thread is not inside the recorder.
+#[inline(always)]
+pub(super) fn allocated(request: Request) -> Option<Owner> {
+    let ambient = Ambient::current();
+    if ambient.ignored {
+        return None;
+    }
+    if !mode::get().is_recording() {
+        trouble::unrecorded(ambient.depth);
+        return None;
+    }
+    let table = thread::table()?;
+    let key = if ambient.covered_key != 0 && matches!(request.kind, Kind::Host) {
+        KeyId(ambient.covered_key)
+    } else {
+        find_key(request)?
+    };
+    let counter = table.counter(key)?;
+
+    // A covered request that fails is tried again, and its bytes would count twice.
+    let growth = if request.granted || ambient.depth == 0 { request.growth } else { 0 };
+    let doubled = counter.add_request(growth as u64, request.size as u64);
+    if doubled || !request.granted {
+        journal_progress(table, key, counter, request.granted);
+    }
+    if !request.granted {
+        return None;
+    }
+    counter.add_live(gauge::process(request.kind).epoch(), request.size as i64, 1);
+    table.pending(request.kind).raise(request.kind, ambient.label, request.size as i64);
+    Some(Owner { key, label: ambient.label })
+}
+
+#[inline(always)]
+pub(super) fn freed(kind: Kind, owner: Option<Owner>, size: usize) {
+    if !mode::get().is_recording() {
+        return;
+    }
+    // A thread that std spawns frees a block first of all, so this also learns its name in time.
+    let (Some(table), Some(owner)) = (thread::table(), owner) else { return };
+    let Some(counter) = table.counter(owner.key) else { return };
+    table.pending(kind).lower(kind, owner.label, size as i64);
+    counter.add_live(gauge::process(kind).epoch(), -(size as i64), -1);
+}
+
+/// Counts a scope that was opened inside another.
+pub(crate) fn nested(inner: ScopeOrigin, outer: ScopeOrigin) {
+    let count = || {
+        let table = thread::table()?;
+        let subject = Subject::Nested { inner: store::scope(inner)?, outer: store::scope(outer)? };
+        let key = store::key(Kind::Host, subject, Ambient::current().label)?;
+        let counter = table.counter(key)?;
+        if counter.add_request(0, 0) {
+            journal_progress(table, key, counter, true);
+        }
+        Some(())
+    };
+    if mode::get().is_recording() && !Ambient::current().ignored {
+        count();
+    }
+}
+
+#[inline(never)]
+fn find_key(request: Request) -> Option<KeyId> {
+    let Ambient { scope, label, .. } = Ambient::current();
+    if let Some(origin) = scope {
+        let key = store::key(request.kind, Subject::Scope(store::scope(origin)?), label)?;
+        if matches!(request.kind, Kind::Host) {
+            Ambient::remember_covered_key(key.0);
+        }
+        return Some(key);
+    }
+    let subject = if request.size < settings::min_size() && request.granted {
+        Subject::Skipped
+    } else {
+        Subject::Stack(unwind::current_stack()?)
+    };
+    store::key(request.kind, subject, label)
+}
+
+/// Writes a counter to the journal, so that a killed process leaves a lower bound.
+#[cold]
+fn journal_progress(table: &Table, key: KeyId, counter: &Counter, granted: bool) {
+    let requests = counter.requests();
+    let record = Record::Progress(Progress {
+        table: table.index,
+        key: key.0,
+        test: thread::current_test().0,
+        requests,
+        refused: !granted,
+    });
+    if requests.count == 1 || !granted {
+        store::with(|store| store.write(&record));
+    } else {
+        store::with_if_free(|store| store.write(&record));
+    }
+}

@@ -1,0 +1,89 @@
+//! One thread's numbers for one key.
+//!
+//! Only that thread writes them, so a plain load and store does for an addition. They are
+//! atomics because the exit handler reads them while other threads may still run. A block that
+//! another thread frees is taken off that thread's counter, and the sum is right.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU64};
+
+use super::gauge::Epoch;
+use crate::data::journal::Requests;
+
+#[derive(Default)]
+#[repr(align(64))]
+pub(super) struct Counter {
+    count: AtomicU64,
+    bytes: AtomicU64,
+    max_bytes: AtomicU64,
+    live: AtomicI64,
+    blocks: AtomicI64,
+    /// The gauge's epoch when `live` last moved.
+    epoch: AtomicU64,
+    at_peak: AtomicI64,
+    at_gap: AtomicI64,
+}
+
+/// One thread's share of what a key holds. It is negative on a thread that only frees.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Share {
+    pub live: i64,
+    pub blocks: i64,
+    pub at_peak: i64,
+    pub at_gap: i64,
+}
+
+impl Counter {
+    /// True on the first request, and when the bytes or the largest size pass a power of two.
+    #[inline(always)]
+    pub fn add_request(&self, growth: u64, size: u64) -> bool {
+        let count = self.count.load(Relaxed);
+        self.count.store(count.wrapping_add(1), Relaxed);
+        let before = self.bytes.load(Relaxed);
+        let bytes = before.saturating_add(growth);
+        self.bytes.store(bytes, Relaxed);
+        let mut doubled = count == 0 || before ^ bytes > before;
+        let largest = self.max_bytes.load(Relaxed);
+        if size > largest {
+            self.max_bytes.store(size, Relaxed);
+            doubled |= largest ^ size > largest;
+        }
+        doubled
+    }
+
+    /// A new peak does not visit the counters. Each notices on its next move that the epoch has
+    /// changed, and what it holds until then is what it held at that peak.
+    #[inline(always)]
+    pub fn add_live(&self, epoch: Epoch, bytes: i64, blocks: i64) {
+        if self.epoch.load(Relaxed) != epoch.0 {
+            self.catch_up(epoch);
+        }
+        self.live.store(self.live.load(Relaxed).wrapping_add(bytes), Relaxed);
+        self.blocks.store(self.blocks.load(Relaxed).wrapping_add(blocks), Relaxed);
+    }
+
+    fn catch_up(&self, epoch: Epoch) {
+        let share = self.share(epoch);
+        self.at_peak.store(share.at_peak, Relaxed);
+        self.at_gap.store(share.at_gap, Relaxed);
+        self.epoch.store(epoch.0, Relaxed);
+    }
+
+    pub fn requests(&self) -> Requests {
+        Requests {
+            count: self.count.load(Relaxed),
+            bytes: self.bytes.load(Relaxed),
+            max_bytes: self.max_bytes.load(Relaxed),
+        }
+    }
+
+    pub fn share(&self, now: Epoch) -> Share {
+        let (seen, live) = (Epoch(self.epoch.load(Relaxed)), self.live.load(Relaxed));
+        Share {
+            live,
+            blocks: self.blocks.load(Relaxed),
+            at_peak: if seen.peaks() == now.peaks() { self.at_peak.load(Relaxed) } else { live },
+            at_gap: if seen.gaps() == now.gaps() { self.at_gap.load(Relaxed) } else { live },
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Live bytes and their high-water marks, for the process and for each label.
+//!
+//! Live bytes stop rising only at a free, so a maximum is looked for just before each free and
+//! at exit. That finds what a check at every allocation would.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
+
+use super::pages::Pages;
+use super::store::NAME_BITS;
+use crate::Kind;
+use crate::ambient::NameId;
+
+/// The most HOST bytes that a busy thread keeps to itself. This bounds the error of a peak.
+const BATCH: u64 = 32 << 10;
+/// A thread is busy after this many allocations and frees. Until then it keeps nothing back.
+const EXACT_MOVES: u32 = 10_000;
+
+/// How many peaks (high half) and largest gaps (low half) a gauge has had.
+#[derive(Clone, Copy)]
+pub(super) struct Epoch(pub u64);
+
+impl Epoch {
+    pub fn peaks(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    pub fn gaps(self) -> u32 {
+        self.0 as u32
+    }
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+pub(super) struct Gauge {
+    live: AtomicI64,
+    reserved: AtomicI64,
+    peak: AtomicI64,
+    gap: AtomicI64,
+    epoch: AtomicU64,
+}
+
+static PROCESS: [Gauge; 2] = [const { Gauge::new() }; 2];
+static LABELS: Pages<[Gauge; 2], { (1 << NAME_BITS) / super::pages::PAGE }> = Pages::new();
+
+#[inline(always)]
+pub(super) fn process(kind: Kind) -> &'static Gauge {
+    &PROCESS[kind as usize]
+}
+
+#[inline(always)]
+pub(super) fn of_label(kind: Kind, label: NameId) -> Option<&'static Gauge> {
+    if label.0 == 0 {
+        return None;
+    }
+    Some(&LABELS.get_or_make(label.0)?[kind as usize])
+}
+
+impl Gauge {
+    const fn new() -> Self {
+        Self {
+            live: AtomicI64::new(0),
+            reserved: AtomicI64::new(0),
+            peak: AtomicI64::new(0),
+            gap: AtomicI64::new(0),
+            epoch: AtomicU64::new(0),
+        }
+    }
+
+    #[inline(always)]
+    pub fn epoch(&self) -> Epoch {
+        Epoch(self.epoch.load(Relaxed))
+    }
+
+    /// Takes note of a maximum, given what the calling thread has not yet published.
+    #[inline(always)]
+    pub fn observe(&self, unpublished: i64) {
+        let live = self.live.load(Relaxed).wrapping_add(unpublished);
+        let gap = live.wrapping_sub(self.reserved.load(Relaxed));
+        if live > self.peak.load(Relaxed) || gap > self.gap.load(Relaxed) {
+            self.mark(live, gap);
+        }
+    }
+
+    #[cold]
+    fn mark(&self, live: i64, gap: i64) {
+        let new_peak = self.peak.fetch_max(live, Relaxed) < live;
+        let new_gap = self.gap.fetch_max(gap, Relaxed) < gap;
+        self.epoch.fetch_add(u64::from(new_peak) << 32 | u64::from(new_gap), Relaxed);
+    }
+}
+
+/// What one thread has allocated, less freed, of one kind and not yet added to the gauges.
+/// Batching keeps busy threads off each other's cache lines. Only that thread writes here.
+#[derive(Default)]
+pub(super) struct Pending {
+    bytes: AtomicI64,
+    /// The label of all of `bytes`.
+    label: AtomicU32,
+    /// The size at which `bytes` is published: zero until the thread is busy.
+    batch: AtomicU64,
+    moves: AtomicU32,
+}
+
+impl Pending {
+    #[inline(always)]
+    pub fn raise(&self, kind: Kind, label: NameId, bytes: i64) {
+        self.switch_to(kind, label);
+        self.add(kind, bytes);
+    }
+
+    #[inline(always)]
+    pub fn lower(&self, kind: Kind, label: NameId, bytes: i64) {
+        self.switch_to(kind, label);
+        let unpublished = self.bytes.load(Relaxed);
+        process(kind).observe(unpublished);
+        if let Some(gauge) = of_label(kind, label) {
+            gauge.observe(unpublished);
+        }
+        self.add(kind, bytes.wrapping_neg());
+    }
+
+    #[inline(always)]
+    fn switch_to(&self, kind: Kind, label: NameId) {
+        if self.label.load(Relaxed) != label.0 {
+            self.publish(kind);
+            self.label.store(label.0, Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    fn add(&self, kind: Kind, bytes: i64) {
+        let pending = self.bytes.load(Relaxed).wrapping_add(bytes);
+        self.bytes.store(pending, Relaxed);
+        if pending.unsigned_abs() >= self.batch.load(Relaxed) {
+            self.publish(kind);
+        }
+    }
+
+    #[inline(never)]
+    pub fn publish(&self, kind: Kind) {
+        let bytes = self.bytes.swap(0, Relaxed);
+        process(kind).live.fetch_add(bytes, Relaxed);
+        if let Some(gauge) = of_label(kind, NameId(self.label.load(Relaxed))) {
+            gauge.live.fetch_add(bytes, Relaxed);
+        }
+        match self.moves.load(Relaxed) {
+            moves @ ..EXACT_MOVES => self.moves.store(moves + 1, Relaxed),
+            _ if kind == Kind::Host => self.batch.store(BATCH, Relaxed),
+            _ => {}
+        }
+    }
+
+    /// Publishes, and starts over for the next thread.
+    pub fn reset(&self, kind: Kind) {
+        self.publish(kind);
+        self.moves.store(0, Relaxed);
+        self.batch.store(0, Relaxed);
+    }
+}

@@ -1,0 +1,115 @@
+//! The four calls of `GlobalAlloc` while the recorder is involved.
+//!
+//! Each has the contract of its namesake. What the recorder allocates for itself comes from
+//! `System`, so an inner allocator that counts, limits or locks never sees it.
+
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::ptr;
+
+use super::account::{self, Request};
+use super::trailer::{self, Trailer};
+use super::{mode, start, thread};
+use crate::Kind;
+
+#[inline(never)]
+pub(crate) unsafe fn alloc(layout: Layout, inner: &dyn GlobalAlloc) -> *mut u8 {
+    // SAFETY: the caller's layout is not empty, and padding only makes it larger.
+    allocate(layout, inner, |source, layout| unsafe { source.alloc(layout) })
+}
+
+#[inline(never)]
+pub(crate) unsafe fn alloc_zeroed(layout: Layout, inner: &dyn GlobalAlloc) -> *mut u8 {
+    // SAFETY: as in `alloc`.
+    allocate(layout, inner, |source, layout| unsafe { source.alloc_zeroed(layout) })
+}
+
+#[inline(always)]
+fn allocate(
+    layout: Layout,
+    inner: &dyn GlobalAlloc,
+    take: impl Fn(&dyn GlobalAlloc, Layout) -> *mut u8,
+) -> *mut u8 {
+    let mut mode = mode::get();
+    if !mode.is_settled() {
+        mode = start::settle();
+    }
+    if !mode.has_trailers() {
+        return take(inner, layout);
+    }
+    let size = layout.size();
+    let internal = thread::is_busy();
+    let block = match trailer::padded(size, layout.align()) {
+        Some(padded) if internal => take(&System, padded),
+        Some(padded) => take(inner, padded),
+        None => ptr::null_mut(),
+    };
+    let trailer = if internal {
+        Trailer::INTERNAL
+    } else {
+        let request = Request { kind: Kind::Host, size, growth: size, granted: !block.is_null() };
+        Trailer::new(account::allocated(request))
+    };
+    if !block.is_null() {
+        // SAFETY: the block was just allocated with the padded layout.
+        unsafe { trailer.write(block, size) };
+    }
+    block
+}
+
+#[inline(never)]
+pub(crate) unsafe fn dealloc(block: *mut u8, layout: Layout, inner: &dyn GlobalAlloc) {
+    if !mode::get().has_trailers() {
+        // SAFETY: the block came from `inner` with this layout.
+        return unsafe { inner.dealloc(block, layout) };
+    }
+    // SAFETY: in this mode every block was allocated padded.
+    let (trailer, padded) = unsafe { (Trailer::read(block, layout.size()), trailer::padded_again(layout)) };
+    if trailer == Trailer::INTERNAL {
+        // SAFETY: the trailer says that the block came from `System`.
+        return unsafe { System.dealloc(block, padded) };
+    }
+    account::freed(Kind::Host, trailer.owner(), layout.size());
+    // SAFETY: every other block came from `inner`.
+    unsafe { inner.dealloc(block, padded) }
+}
+
+#[inline(never)]
+pub(crate) unsafe fn realloc(
+    block: *mut u8,
+    layout: Layout,
+    size: usize,
+    inner: &dyn GlobalAlloc,
+) -> *mut u8 {
+    if !mode::get().has_trailers() {
+        // SAFETY: the block came from `inner` with this layout.
+        return unsafe { inner.realloc(block, layout, size) };
+    }
+    // SAFETY: in this mode every block was allocated padded.
+    let (old, padded) = unsafe { (Trailer::read(block, layout.size()), trailer::padded_again(layout)) };
+    let source = if old == Trailer::INTERNAL { &System } else { inner };
+    let moved = match trailer::padded(size, layout.align()) {
+        // SAFETY: the block came from `source` with the padded layout, and the new one is valid.
+        Some(new) => unsafe { source.realloc(block, padded, new.size()) },
+        None => ptr::null_mut(),
+    };
+    let granted = !moved.is_null();
+    let trailer = if old == Trailer::INTERNAL {
+        old
+    } else if thread::is_busy() {
+        Trailer::UNTRACKED
+    } else {
+        // The whole block passes to the stack that resized it.
+        if granted {
+            account::freed(Kind::Host, old.owner(), layout.size());
+        }
+        let growth = size.saturating_sub(layout.size());
+        Trailer::new(account::allocated(Request { kind: Kind::Host, size, growth, granted }))
+    };
+    if granted {
+        // SAFETY: the block now has the padded form of `size`.
+        unsafe { trailer.write(moved, size) };
+    }
+    moved
+}

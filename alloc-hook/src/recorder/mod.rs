@@ -1,0 +1,39 @@
+//! The recorder: allocation → stack → key → counter → journal.
+//!
+//! # Locks
+//!
+//! The program may hold any lock when it calls us: its own, libc's or the loader's. So:
+//!
+//! - A known stack takes no lock.
+//! - Our locks are leaves. Their holder allocates only from `System`, and never calls the
+//!   loader, the unwinder, the inner allocator or std's stderr. `std::backtrace` allocates
+//!   inside `dl_iterate_phdr`, so asking the loader under our lock would deadlock with it.
+//! - They are std's futex mutexes, which do not allocate. dashmap's are parking_lot's, which
+//!   allocates while it holds the process-wide table that we would have to park in.
+//! - A forked child may inherit a held lock, so it takes none: it stops recording.
+
+mod account;
+mod counter;
+mod finish;
+mod gauge;
+pub(crate) mod heap;
+mod journal_file;
+mod loader;
+pub(crate) mod mode;
+mod modules;
+mod os;
+mod pages;
+mod pools;
+mod settings;
+mod shared_map;
+mod start;
+mod store;
+mod thread;
+mod trailer;
+mod trouble;
+mod unwind;
+
+pub(crate) use account::nested;
+pub(crate) use pools::{pool_alloc, pool_free};
+pub(crate) use store::intern;
+pub(crate) use thread::current_test;

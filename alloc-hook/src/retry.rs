@@ -1,0 +1,56 @@
+//! Running a step again when it runs out of memory.
+
+use crate::ambient::ScopeOrigin;
+use crate::{RetryError, scope};
+
+const ATTEMPTS: u32 = 8;
+
+/// Runs `step` in a retry scope, and again when it runs out of memory, 8 times at most.
+///
+/// Any other error is returned at once. [`RetryError`] says what counts as out-of-memory.
+/// `step` must be safe to repeat, and must allocate fallibly: `Vec::push` aborts the process
+/// inside a scope as it does outside.
+///
+/// ```
+/// let mut column: Vec<u64> = Vec::new();
+/// retry_coverage::with_retry(|| column.try_reserve(1024))?;
+/// # Ok::<(), std::collections::TryReserveError>(())
+/// ```
+#[track_caller]
+#[inline]
+pub fn with_retry<T, E: RetryError<Marker>, Marker>(
+    step: impl FnMut() -> Result<T, E>,
+) -> Result<T, E> {
+    with_retry_if(E::is_out_of_memory, step)
+}
+
+/// [`with_retry`] with your own test for out-of-memory.
+///
+/// Use it for an engine's own error type, and for `#[error(transparent)]`, which hides the
+/// wrapped error from the `source()` chain.
+///
+/// ```
+/// enum EngineError { ResourcesExhausted, Syntax }
+///
+/// let rows = retry_coverage::with_retry_if(
+///     |error| matches!(error, EngineError::ResourcesExhausted),
+///     || Ok(3),
+/// );
+/// assert!(matches!(rows, Ok(3)));
+/// ```
+#[track_caller]
+#[inline]
+pub fn with_retry_if<T, E, Step: FnMut() -> Result<T, E>>(
+    mut is_out_of_memory: impl FnMut(&E) -> bool,
+    mut step: Step,
+) -> Result<T, E> {
+    scope::open(ScopeOrigin::of::<Step>()).run(|| {
+        let mut attempt = 1;
+        loop {
+            match step() {
+                Err(error) if attempt < ATTEMPTS && is_out_of_memory(&error) => attempt += 1,
+                outcome => return outcome,
+            }
+        }
+    })
+}
