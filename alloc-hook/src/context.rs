@@ -55,12 +55,19 @@ impl<F: Future> FutureExt for F {}
 /// The future of [`Context::wrap`].
 #[derive(Debug)]
 #[must_use = "futures do nothing unless polled"]
-pub struct InContext<F> { ambient: Ambient, future: F }
+pub struct InContext<F> {
+    ambient: Ambient,
+    future: F,
+}
 
 /// The future of [`FutureExt::in_retry_scope`].
 #[derive(Debug)]
 #[must_use = "futures do nothing unless polled"]
-pub struct InRetryScope<F> { origin: ScopeOrigin, opened: bool, future: F }
+pub struct InRetryScope<F> {
+    origin: ScopeOrigin,
+    opened: bool,
+    future: F,
+}
 
 #[allow(unsafe_code, reason = "pin projection without a dependency")]
 impl<F: Future> Future for InContext<F> {

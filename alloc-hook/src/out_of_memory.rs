@@ -44,7 +44,9 @@ impl Error for OutOfMemory {}
 ///
 /// It is implemented for every [`Error`], and for everything that dereferences to one, such as
 /// `Box<dyn Error>` and `anyhow::Error`. `Marker` keeps those apart and is always inferred.
-#[diagnostic::on_unimplemented(note = "`with_retry_if` takes any error type, with your own test for out-of-memory")]
+#[diagnostic::on_unimplemented(
+    note = "`with_retry_if` takes any error type, with your own test for out-of-memory"
+)]
 pub trait RetryError<Marker> {
     /// Whether this error, or one in its `source()` chain, is a [`TryReserveError`], an
     /// [`OutOfMemory`] or an [`io::ErrorKind::OutOfMemory`].

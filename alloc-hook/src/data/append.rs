@@ -28,7 +28,9 @@ fn lock(file: &File) -> io::Result<()> {
             Err(TryLockError::WouldBlock) if since.elapsed() < PATIENCE => {
                 std::thread::sleep(Duration::from_millis(2));
             }
-            Err(TryLockError::WouldBlock) => return Err(io::Error::other("another process keeps it locked")),
+            Err(TryLockError::WouldBlock) => {
+                return Err(io::Error::other("another process keeps it locked"));
+            }
             outcome => return Ok(outcome?),
         }
     }

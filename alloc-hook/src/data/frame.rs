@@ -28,14 +28,18 @@ impl<'a> Frame<'a> {
 
     fn with_place(text: &'a str) -> Option<Self> {
         let inner = text.strip_suffix(')')?;
-        let balanced = opening(inner).filter(|&open| !inner[..open].contains(" (") || inner[..open].ends_with(' '));
+        let balanced = opening(inner)
+            .filter(|&open| !inner[..open].contains(" (") || inner[..open].ends_with(' '));
         let open = balanced.or_else(|| Some(inner.rfind(" (")? + 1))?;
         let (function, place) = (inner[..open].trim_end(), &inner[open + 1..]);
-        let numbered = place.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));
+        let numbered =
+            place.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));
         let (file, line) = match numbered {
             Some((file, line)) => (file, Some(line).filter(|&line| line != 0)),
             None if matches!(place, "Native Method" | "Unknown Source") => (place, None),
-            None if [".java", ".scala", ".kt", ".rs"].iter().any(|end| place.ends_with(end)) => (place, None),
+            None if [".java", ".scala", ".kt", ".rs"].iter().any(|end| place.ends_with(end)) => {
+                (place, None)
+            }
             None => return None,
         };
         (!function.is_empty()).then_some(Self { function, file: Some(file), line })
@@ -101,7 +105,9 @@ pub fn dependency(file: &str) -> Option<&str> {
     let is_version = |text: &str| {
         let mut parts = text.splitn(3, '.');
         let mut number = || parts.next().is_some_and(|part| part.parse::<u64>().is_ok());
-        number() && number() && parts.next().is_some_and(|last| last.starts_with(|c: char| c.is_ascii_digit()))
+        number()
+            && number()
+            && parts.next().is_some_and(|last| last.starts_with(|c: char| c.is_ascii_digit()))
     };
     let dash = folder.match_indices('-').map(|(at, _)| at).find(|at| is_version(&folder[at + 1..]));
     dash.map(|at| &folder[..at]).or((folder == EXTERNAL).then_some(folder))
@@ -111,13 +117,19 @@ pub fn dependency(file: &str) -> Option<&str> {
 pub fn is_toolchain_name(function: &str) -> bool {
     let in_toolchain = |path: &str| {
         let path = path.trim_start_matches(['<', '&', '*', '[', '(']);
-        let path = ["mut ", "const ", "dyn "].iter().fold(path, |path, word| path.strip_prefix(word).unwrap_or(path));
-        let first = path.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
-        let is_primitive_or_parameter = function.starts_with('<') && !path[first.len()..].starts_with("::");
-        is_primitive_or_parameter || matches!(first, "std" | "core" | "alloc" | "test" | "hashbrown" | "__rustc")
+        let path = ["mut ", "const ", "dyn "]
+            .iter()
+            .fold(path, |path, word| path.strip_prefix(word).unwrap_or(path));
+        let first =
+            path.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+        let is_primitive_or_parameter =
+            function.starts_with('<') && !path[first.len()..].starts_with("::");
+        is_primitive_or_parameter
+            || matches!(first, "std" | "core" | "alloc" | "test" | "hashbrown" | "__rustc")
     };
     let implemented = function.starts_with('<').then(|| function.rsplit_once(" as ")).flatten();
-    function.starts_with("__rust") || in_toolchain(function) && implemented.is_none_or(|(_, name)| in_toolchain(name))
+    function.starts_with("__rust")
+        || in_toolchain(function) && implemented.is_none_or(|(_, name)| in_toolchain(name))
 }
 
 /// Splits a Rust name at the first `separator` that no bracket encloses.

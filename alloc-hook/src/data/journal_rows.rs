@@ -23,18 +23,30 @@ pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols) -> Vec<Row<'a>> {
         rows.push(Row { kind: note.kind, numbers, ..Row::event(status, note.message.as_str()) });
     }
     for usage in &journal.usages {
-        let mut row = Row { kind: usage.kind, label: journal.name(usage.label), ..Row::event(Status::Usage, "") };
+        let mut row = Row {
+            kind: usage.kind,
+            label: journal.name(usage.label),
+            ..Row::event(Status::Usage, "")
+        };
         row.numbers.peak_bytes = Some(usage.peak);
         row.numbers.reserved_bytes = Some(usage.reserved);
         row.numbers.gap_bytes = Some(usage.gap);
         rows.push(row);
     }
-    rows.extend(journal.timelines.iter().map(|timeline| Row { package: &journal.process.package, ..timeline_row(timeline) }));
+    rows.extend(
+        journal
+            .timelines
+            .iter()
+            .map(|timeline| Row { package: &journal.process.package, ..timeline_row(timeline) }),
+    );
     rows.extend(counted_rows(journal, symbols));
     rows.push(if journal.finished {
         Row::event(Status::Finished, "")
     } else {
-        Row::event(Status::Killed, journal.modules.first().map_or("", |program| file_name(&program.path)))
+        Row::event(
+            Status::Killed,
+            journal.modules.first().map_or("", |program| file_name(&program.path)),
+        )
     });
     rows
 }
@@ -44,7 +56,8 @@ fn file_name(path: &str) -> &str {
 }
 
 fn timeline_row(Timeline { kind, samples }: &Timeline) -> Row<'static> {
-    let points: Vec<_> = samples.iter().map(|at| format!("{}/{}/{}", at.micros, at.live, at.reserved)).collect();
+    let points: Vec<_> =
+        samples.iter().map(|at| format!("{}/{}/{}", at.micros, at.live, at.reserved)).collect();
     let mut row = Row { kind: *kind, ..Row::event(Status::Timeline, points.join(" ")) };
     row.numbers.peak_bytes = samples.iter().map(|sample| sample.live).max();
     row
@@ -78,7 +91,12 @@ fn counted_rows<'a>(journal: &'a Journal, symbols: &Symbols) -> impl Iterator<It
     let scopes: Vec<String> = (journal.scopes.iter())
         .map(|scope| {
             let function = scope.step.trim_end_matches("::{{closure}}");
-            Frame { function, file: Some(&symbols.source_path(journal, &scope.file)), line: Some(scope.line) }.to_text()
+            Frame {
+                function,
+                file: Some(&symbols.source_path(journal, &scope.file)),
+                line: Some(scope.line),
+            }
+            .to_text()
         })
         .collect();
     let scope = |id: ScopeId| scopes[id.0 as usize - 1].as_str();
@@ -88,12 +106,17 @@ fn counted_rows<'a>(journal: &'a Journal, symbols: &Symbols) -> impl Iterator<It
         let (status, stack) = match key.subject {
             Subject::Stack(leaf) => (Status::Uncovered, stack_text(journal, &nodes, leaf)),
             Subject::Scope(id) => (Status::Covered, scope(id).to_owned()),
-            Subject::Nested { inner, outer } => (Status::Nested, [scope(inner), scope(outer)].join(SEPARATOR)),
+            Subject::Nested { inner, outer } => {
+                (Status::Nested, [scope(inner), scope(outer)].join(SEPARATOR))
+            }
             Subject::Skipped => (Status::Skipped, String::new()),
         };
         let leaked = leaked(counted).map(|numbers| (Status::Leaked, stack.clone(), numbers));
-        for (status, stack, numbers) in leaked.into_iter().chain([(status, stack, numbers(counted))]) {
-            let (total, test, refused) = merged.entry((key.kind, status, stack, journal.name(key.label))).or_default();
+        for (status, stack, numbers) in
+            leaked.into_iter().chain([(status, stack, numbers(counted))])
+        {
+            let (total, test, refused) =
+                merged.entry((key.kind, status, stack, journal.name(key.label))).or_default();
             total.add(numbers);
             *test = std::cmp::max_by_key(*test, journal.name(counted.test), |name| test_rank(name));
             *refused |= counted.refused && status != Status::Leaked;
@@ -126,23 +149,34 @@ fn numbers(Counted { requests, holdings, .. }: &Counted) -> Numbers {
 fn leaked(Counted { key, holdings, requests, .. }: &Counted) -> Option<Numbers> {
     let held = holdings.filter(|held| key.label != 0 && held.at_exit > 0)?;
     let max_bytes = Some(requests.max_bytes.min(held.at_exit));
-    Some(Numbers { count: held.blocks_at_exit, bytes: Some(held.at_exit), max_bytes, ..Numbers::default() })
+    Some(Numbers {
+        count: held.blocks_at_exit,
+        bytes: Some(held.at_exit),
+        max_bytes,
+        ..Numbers::default()
+    })
 }
 
 /// The program's frames, after the one call into std or the runtime that allocated.
 pub fn stack_text(journal: &Journal, nodes: &[&[Symbol]], leaf: NodeId) -> String {
     let all: Vec<&Symbol> = journal.stack(leaf).flat_map(|(node, _)| nodes[node]).collect();
     let first = |role| all.iter().position(|symbol| symbol.role == role);
-    let all = &all[first(Role::AllocatorShim).or(first(Role::RecorderEntry)).map_or(0, |at| at + 1)..];
-    let all = &all[..all.iter().rposition(|symbol| symbol.role == Role::Harness).map_or(all.len(), |at| at + 1)];
+    let all =
+        &all[first(Role::AllocatorShim).or(first(Role::RecorderEntry)).map_or(0, |at| at + 1)..];
+    let all = &all[..all
+        .iter()
+        .rposition(|symbol| symbol.role == Role::Harness)
+        .map_or(all.len(), |at| at + 1)];
 
     let is_library = |symbol: &&&Symbol| matches!(symbol.role, Role::Toolchain | Role::Runtime);
     let allocating = match all.iter().position(|symbol| symbol.role == Role::Program) {
         Some(program) => all[..program].iter().rfind(is_library),
-        None => (all.iter().find(|symbol| matches!(symbol.role, Role::Harness | Role::Runtime))).or(all.iter().rfind(is_library)),
+        None => (all.iter().find(|symbol| matches!(symbol.role, Role::Harness | Role::Runtime)))
+            .or(all.iter().rfind(is_library)),
     };
     let mut text = String::new();
-    let kept = allocating.into_iter().chain(all.iter().filter(|symbol| symbol.role == Role::Program));
+    let kept =
+        allocating.into_iter().chain(all.iter().filter(|symbol| symbol.role == Role::Program));
     for (index, symbol) in kept.enumerate() {
         text += if index == 0 { "" } else { SEPARATOR };
         if index + 1 >= limits::FRAMES || text.len() + symbol.text.len() > limits::ROW_BYTES / 4 {

@@ -132,7 +132,16 @@ impl<'a> Row<'a> {
     pub fn event(status: Status, detail: impl Into<Cow<'a, str>>) -> Self {
         let numbers = Numbers { count: 1, ..Numbers::default() };
         let (call_stack, detail) = ("".into(), detail.into());
-        Self { kind: Kind::Host, call_stack, status: Ok(status), numbers, label: "", test: "", package: "", detail }
+        Self {
+            kind: Kind::Host,
+            call_stack,
+            status: Ok(status),
+            numbers,
+            label: "",
+            test: "",
+            package: "",
+            detail,
+        }
     }
 
     /// Reads a row from its fields. `field` gives `None` for a column that the file lacks.
@@ -152,10 +161,14 @@ impl<'a> Row<'a> {
         };
         match number(Column::Format)? {
             Some(newer) if newer > FORMAT => return Err(RowError::NewerFormat(newer)),
-            None if field(Column::Format).is_some() => return Err(RowError::Malformed("the row is cut short".into())),
+            None if field(Column::Format).is_some() => {
+                return Err(RowError::Malformed("the row is cut short".into()));
+            }
             _ => {}
         }
-        let kind = super::KINDS.into_iter().find(|kind| kind.as_str().eq_ignore_ascii_case(text(Column::Kind).trim()));
+        let kind = super::KINDS
+            .into_iter()
+            .find(|kind| kind.as_str().eq_ignore_ascii_case(text(Column::Kind).trim()));
         let status = match field(Column::Status).map(str::trim) {
             None => Ok(Status::Uncovered),
             Some("") => return Err(bad(Column::Status, "a status such as uncovered")),
@@ -182,7 +195,8 @@ impl<'a> Row<'a> {
     }
 
     fn field<'s>(&'s self, column: Column) -> Cow<'s, str> {
-        let number = |number: Option<u64>| number.map_or("".into(), |number| number.to_string().into());
+        let number =
+            |number: Option<u64>| number.map_or("".into(), |number| number.to_string().into());
         let text = |text: &'s str| match visible(text) {
             shown if needs_guard(&shown) => format!("'{shown}").into(),
             shown => shown,

@@ -65,7 +65,12 @@ fn write_totals(mut store: Store) -> Option<()> {
             ("record_alloc was given an address that was still live", &pools::REPEATED_ALLOCS),
         ] {
             if let count @ 1.. = counts[kind as usize].load(Relaxed) {
-                store.write(&Record::Note(Note { kind, incomplete: false, count, message: message.into() }))?;
+                store.write(&Record::Note(Note {
+                    kind,
+                    incomplete: false,
+                    count,
+                    message: message.into(),
+                }))?;
             }
         }
     }

@@ -65,7 +65,8 @@ pub(crate) unsafe fn dealloc(block: *mut u8, layout: Layout, inner: &dyn GlobalA
         return unsafe { inner.dealloc(block, layout) };
     }
     // SAFETY: in this mode every block was allocated padded.
-    let (trailer, padded) = unsafe { (Trailer::read(block, layout.size()), trailer::padded_again(layout)) };
+    let (trailer, padded) =
+        unsafe { (Trailer::read(block, layout.size()), trailer::padded_again(layout)) };
     if trailer == Trailer::INTERNAL {
         // SAFETY: the trailer says that the block came from `System`.
         return unsafe { System.dealloc(block, padded) };
@@ -87,7 +88,8 @@ pub(crate) unsafe fn realloc(
         return unsafe { inner.realloc(block, layout, size) };
     }
     // SAFETY: in this mode every block was allocated padded.
-    let (old, padded) = unsafe { (Trailer::read(block, layout.size()), trailer::padded_again(layout)) };
+    let (old, padded) =
+        unsafe { (Trailer::read(block, layout.size()), trailer::padded_again(layout)) };
     let source = if old == Trailer::INTERNAL { &System } else { inner };
     let moved = match trailer::padded(size, layout.align()) {
         // SAFETY: the block came from `source` with the padded layout, and the new one is valid.

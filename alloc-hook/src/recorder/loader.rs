@@ -13,10 +13,10 @@ use object::read::elf::NoteIterator;
 
 use crate::data::journal::Module;
 
-#[cfg(target_pointer_width = "64")]
-use {libc::Elf64_Phdr as ProgramHeader, object::elf::FileHeader64 as FileHeader};
 #[cfg(target_pointer_width = "32")]
 use {libc::Elf32_Phdr as ProgramHeader, object::elf::FileHeader32 as FileHeader};
+#[cfg(target_pointer_width = "64")]
+use {libc::Elf64_Phdr as ProgramHeader, object::elf::FileHeader64 as FileHeader};
 
 /// A module as the loader shows it, during one call of `dl_iterate_phdr`.
 pub(super) struct Loaded<'a> {
@@ -43,9 +43,11 @@ impl Loaded<'_> {
             // SAFETY: note segments lie in mapped memory, and the loader's lock keeps it so.
             let bytes = unsafe { slice::from_raw_parts(range.start as *const u8, range.len()) };
             let endian = NativeEndian::default();
-            let notes = NoteIterator::<FileHeader<NativeEndian>>::new(endian, header.p_align, bytes);
+            let notes =
+                NoteIterator::<FileHeader<NativeEndian>>::new(endian, header.p_align, bytes);
             let note = notes.ok()?.map_while(Result::ok).find(|note| {
-                note.name() == object::elf::ELF_NOTE_GNU && note.n_type(endian) == object::elf::NT_GNU_BUILD_ID
+                note.name() == object::elf::ELF_NOTE_GNU
+                    && note.n_type(endian) == object::elf::NT_GNU_BUILD_ID
             });
             Some(note?.desc().to_vec())
         })
@@ -66,7 +68,11 @@ type Visit<'a> = &'a mut dyn FnMut(Loaded<'_>) -> ControlFlow<()>;
 
 /// Takes the loader's lock.
 pub(super) fn each_loaded(mut visit: Visit<'_>) {
-    unsafe extern "C" fn callback(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+    unsafe extern "C" fn callback(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        visit: *mut c_void,
+    ) -> c_int {
         // SAFETY: the loader passes a valid description, whose name and headers last through
         // this call, and the pointer that `each_loaded` gave it.
         let (loaded, visit) = unsafe {

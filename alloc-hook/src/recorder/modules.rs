@@ -79,7 +79,8 @@ pub(super) fn frame_address(address: usize) -> Option<FrameAddress> {
     let Some((bias, module)) = found else {
         return Some(FrameAddress::numbered(UNKNOWN_MODULE, 0));
     };
-    let number = store::module(foldhash::quality::FixedState::default().hash_one(&module), || module)?;
+    let number =
+        store::module(foldhash::quality::FixedState::default().hash_one(&module), || module)?;
     Some(FrameAddress::numbered(number, (address - bias) as u64))
 }
 
@@ -94,6 +95,6 @@ pub(super) fn locate(FrameAddress(frame): FrameAddress) -> (u32, u64) {
 
 /// False for a doctest, which rustdoc deletes once it has run, and for a binary that is gone.
 pub(super) fn executable_outlives_process() -> bool {
-    std::env::current_exe().is_ok_and(|path| path.exists() && !path.to_string_lossy().contains("rustdoctest"))
+    std::env::current_exe()
+        .is_ok_and(|path| path.exists() && !path.to_string_lossy().contains("rustdoctest"))
 }
-

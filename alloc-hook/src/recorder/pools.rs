@@ -15,7 +15,8 @@ use crate::Kind;
 type Blocks = HashMap<usize, (Trailer, usize), FixedState>;
 
 /// Address → owner and size, by kind.
-static BLOCKS: [Mutex<Blocks>; 2] = [const { Mutex::new(HashMap::with_hasher(FixedState::with_seed(0))) }; 2];
+static BLOCKS: [Mutex<Blocks>; 2] =
+    [const { Mutex::new(HashMap::with_hasher(FixedState::with_seed(0))) }; 2];
 
 /// Calls of `record_free` for an address that was not live, by kind.
 pub(super) static UNKNOWN_FREES: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
@@ -33,7 +34,9 @@ pub(crate) fn pool_alloc(kind: Kind, address: usize, size: usize) {
     }
     let size = size.min(isize::MAX as usize);
     let owner = account::allocated(Request { kind, size, growth: size, granted: true });
-    thread::busy(|| BLOCKS[kind as usize].lock().ok()?.insert(address, (Trailer::new(owner), size)));
+    thread::busy(|| {
+        BLOCKS[kind as usize].lock().ok()?.insert(address, (Trailer::new(owner), size))
+    });
 }
 
 pub(crate) fn pool_free(kind: Kind, address: usize) {

@@ -61,7 +61,11 @@ impl SharedMap {
         let capacity = (old.len() * 2).max(FIRST_CAPACITY);
         let slots = Slots((0..capacity).map(|_| Slot::default()).collect());
         for slot in old.iter().filter(|slot| slot.value.load(Relaxed) != 0) {
-            slots.put(slot.first.load(Relaxed), slot.second.load(Relaxed), slot.value.load(Relaxed));
+            slots.put(
+                slot.first.load(Relaxed),
+                slot.second.load(Relaxed),
+                slot.value.load(Relaxed),
+            );
         }
         let slots: &Slots = Box::leak(Box::new(slots));
         self.slots.store(ptr::from_ref(slots).cast_mut(), Release);
@@ -79,7 +83,9 @@ impl Slots {
         loop {
             let slot = &self.0[index & (self.0.len() - 1)];
             let value = slot.value.load(Acquire);
-            if value == 0 || (slot.first.load(Relaxed) == first && slot.second.load(Relaxed) == second) {
+            if value == 0
+                || (slot.first.load(Relaxed) == first && slot.second.load(Relaxed) == second)
+            {
                 return (slot, value);
             }
             index += 1;

@@ -72,5 +72,9 @@ fn open() -> io::Result<()> {
     extern "C" fn thread_exit(_: *mut c_void) {
         thread::detach();
     }
-    os::register(os::Handlers { exit: finish::at_exit, forked_child: trouble::forked_child, thread_exit })
+    os::register(os::Handlers {
+        exit: finish::at_exit,
+        forked_child: trouble::forked_child,
+        thread_exit,
+    })
 }

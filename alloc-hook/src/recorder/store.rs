@@ -172,7 +172,10 @@ fn next(last: u32, limit: u32) -> Option<u32> {
 
 impl Store {
     pub fn write(&mut self, record: &Record) -> Option<()> {
-        self.journal.append(record).map_err(|error| trouble::journal_failed(self.journal.path(), &error)).ok()
+        self.journal
+            .append(record)
+            .map_err(|error| trouble::journal_failed(self.journal.path(), &error))
+            .ok()
     }
 
     fn number(

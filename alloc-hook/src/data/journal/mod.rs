@@ -32,12 +32,24 @@ pub enum Loss {
 
 const LOSSES: [(Loss, &str); 7] = [
     (Loss::Panicked, "the recorder panicked and stopped; please report this"),
-    (Loss::TooMany, "the recorder reached its limit on stacks or labels; set RETRY_COVERAGE_MIN_SIZE or use fewer labels"),
+    (
+        Loss::TooMany,
+        "the recorder reached its limit on stacks or labels; set RETRY_COVERAGE_MIN_SIZE or use fewer labels",
+    ),
     (Loss::Unwritable, "a journal could not be written; make room on the disk and run again"),
-    (Loss::ForkedChild, "a forked child allocated before exec, which is not recorded; wrap the child's code in `ignore`"),
-    (Loss::Missed, "allocations were missed while the recorder was starting or interrupted; run again"),
+    (
+        Loss::ForkedChild,
+        "a forked child allocated before exec, which is not recorded; wrap the child's code in `ignore`",
+    ),
+    (
+        Loss::Missed,
+        "allocations were missed while the recorder was starting or interrupted; run again",
+    ),
     (Loss::Damaged, "a journal is damaged or cut short; delete it and run again"),
-    (Loss::OutOfMemory, "the recorder itself ran out of memory and stopped; raise the process's memory limit"),
+    (
+        Loss::OutOfMemory,
+        "the recorder itself ran out of memory and stopped; raise the process's memory limit",
+    ),
 ];
 
 /// `out.csv.<pid>-<nanoseconds>.journal`
@@ -49,13 +61,18 @@ pub fn path_beside(out: &Path, pid: u32, time: Duration) -> PathBuf {
 pub fn paths_beside(out: &Path) -> io::Result<Vec<PathBuf>> {
     let is_ours = |path: &PathBuf| {
         let stem = Path::new(path.file_stem().unwrap_or_default());
-        let stamp = stem.extension().and_then(OsStr::to_str).and_then(|stamp| stamp.split_once('-'));
+        let stamp =
+            stem.extension().and_then(OsStr::to_str).and_then(|stamp| stamp.split_once('-'));
         path.extension() == Some("journal".as_ref())
             && stem.file_stem() == out.file_name()
-            && stamp.is_some_and(|(pid, time)| pid.parse::<u32>().is_ok() && time.parse::<u128>().is_ok())
+            && stamp.is_some_and(|(pid, time)| {
+                pid.parse::<u32>().is_ok() && time.parse::<u128>().is_ok()
+            })
     };
-    let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let folder =
+        out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
+    let mut paths =
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     paths.retain(is_ours);
     paths.sort();
     Ok(paths)
@@ -96,8 +113,12 @@ impl Journal {
     /// Keeps what comes before any damage. Fails only for a later release's format.
     pub fn parse(bytes: &[u8]) -> io::Result<Self> {
         let mut journal = Self::default();
-        let Some((header, mut input)) = bytes.split_first_chunk::<16>().filter(|_| bytes.starts_with(&HEADER[..VERSION_AT])) else {
-            journal.losses = if bytes.iter().all(|&byte| byte == 0) { Loss::Unwritable } else { Loss::Damaged } as u8;
+        let Some((header, mut input)) =
+            bytes.split_first_chunk::<16>().filter(|_| bytes.starts_with(&HEADER[..VERSION_AT]))
+        else {
+            journal.losses =
+                if bytes.iter().all(|&byte| byte == 0) { Loss::Unwritable } else { Loss::Damaged }
+                    as u8;
             return Ok(journal);
         };
         if header[VERSION_AT] > HEADER[VERSION_AT] {
@@ -106,7 +127,10 @@ impl Journal {
         journal.losses = header[LOSSES_AT];
         let mut latest = HashMap::default();
         while input.first().is_some_and(|&tag| tag != 0) {
-            if Record::decode(&mut input).and_then(|record| journal.take(record, &mut latest)).is_none() {
+            if Record::decode(&mut input)
+                .and_then(|record| journal.take(record, &mut latest))
+                .is_none()
+            {
                 journal.losses |= Loss::Damaged as u8;
                 break;
             }
@@ -127,7 +151,11 @@ impl Journal {
             Record::Process(process) => self.process = process,
             Record::Module(module) => self.modules.push(module),
             Record::Node(node) => {
-                check(node.parent.0 <= nodes && (node.module == CUT_MODULE || node.module as usize <= self.modules.len()))?;
+                check(
+                    node.parent.0 <= nodes
+                        && (node.module == CUT_MODULE
+                            || node.module as usize <= self.modules.len()),
+                )?;
                 self.nodes.push(node);
             }
             Record::Name(name) => self.names.push(name),
@@ -141,13 +169,20 @@ impl Journal {
                     Subject::Nested { inner, outer } => scope(inner) && scope(outer),
                     Subject::Skipped => true,
                 })?;
-                self.keys.push(Counted { key, requests: Requests::default(), holdings: None, test: 0, refused: false });
+                self.keys.push(Counted {
+                    key,
+                    requests: Requests::default(),
+                    holdings: None,
+                    test: 0,
+                    refused: false,
+                });
             }
             Record::Progress(progress) => {
                 check(progress.test <= names)?;
                 let index = progress.key.checked_sub(1)? as usize;
                 let tests = [self.keys.get(index)?.test, progress.test];
-                self.keys[index].test = tests.into_iter().max_by_key(|&test| super::row::test_rank(self.name(test)))?;
+                self.keys[index].test =
+                    tests.into_iter().max_by_key(|&test| super::row::test_rank(self.name(test)))?;
                 self.keys[index].refused |= progress.refused;
                 latest.insert((progress.key, progress.table), progress.requests);
             }
@@ -171,11 +206,15 @@ impl Journal {
     /// The frames of a stack, innermost first.
     pub fn stack(&self, leaf: NodeId) -> impl Iterator<Item = (usize, Node)> {
         let index = |id: NodeId| Some(id.0.checked_sub(1)? as usize);
-        std::iter::successors(index(leaf), move |&at| index(self.nodes[at].parent)).map(|at| (at, self.nodes[at]))
+        std::iter::successors(index(leaf), move |&at| index(self.nodes[at].parent))
+            .map(|at| (at, self.nodes[at]))
     }
 
     /// What was lost, each with its mend.
     pub fn losses(&self) -> impl Iterator<Item = &'static str> {
-        LOSSES.into_iter().filter(|(loss, _)| self.losses & *loss as u8 != 0).map(|(_, message)| message)
+        LOSSES
+            .into_iter()
+            .filter(|(loss, _)| self.losses & *loss as u8 != 0)
+            .map(|(_, message)| message)
     }
 }

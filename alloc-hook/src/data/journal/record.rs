@@ -25,7 +25,10 @@ pub struct ScopeId(pub u32);
 pub enum Subject {
     Stack(NodeId),
     Scope(ScopeId),
-    Nested { inner: ScopeId, outer: ScopeId },
+    Nested {
+        inner: ScopeId,
+        outer: ScopeId,
+    },
     /// Uncovered requests below `RETRY_COVERAGE_MIN_SIZE`.
     Skipped,
 }
@@ -61,12 +64,27 @@ impl Wire for Subject {
     }
 }
 
-wire_struct!(#[derive(Debug, Default)] Process { pid: u32, package: String });
+wire_struct!(
+    #[derive(Debug, Default)]
+    Process { pid: u32, package: String }
+);
 wire_struct!(#[derive(Clone, Debug, PartialEq, Eq, Hash)] Module { path: String, build_id: Vec<u8> });
-wire_struct!(#[derive(Clone, Copy, Debug)] Node { parent: NodeId, module: u32, offset: u64 });
-wire_struct!(#[derive(Debug)] Scope { step: String, file: String, line: u32 });
-wire_struct!(#[derive(Clone, Copy, Debug)] Key { kind: Kind, subject: Subject, label: u32 });
-wire_struct!(#[derive(Clone, Copy, Debug, Default)] Requests { count: u64, bytes: u64, max_bytes: u64 });
+wire_struct!(
+    #[derive(Clone, Copy, Debug)]
+    Node { parent: NodeId, module: u32, offset: u64 }
+);
+wire_struct!(
+    #[derive(Debug)]
+    Scope { step: String, file: String, line: u32 }
+);
+wire_struct!(
+    #[derive(Clone, Copy, Debug)]
+    Key { kind: Kind, subject: Subject, label: u32 }
+);
+wire_struct!(
+    #[derive(Clone, Copy, Debug, Default)]
+    Requests { count: u64, bytes: u64, max_bytes: u64 }
+);
 wire_struct!(
     #[derive(Clone, Copy, Debug, Default)]
     Holdings { at_peak: u64, at_gap: u64, at_exit: u64, blocks_at_exit: u64 }
@@ -76,7 +94,10 @@ wire_struct!(
     #[derive(Debug)]
     Progress { table: u32, key: u32, test: u32, requests: Requests, refused: bool }
 );
-wire_struct!(#[derive(Clone, Copy, Debug)] Total { key: u32, requests: Requests, holdings: Holdings });
+wire_struct!(
+    #[derive(Clone, Copy, Debug)]
+    Total { key: u32, requests: Requests, holdings: Holdings }
+);
 wire_struct!(
     /// Something that went wrong `count` times. `incomplete` says that it cost data.
     #[derive(Debug)]
@@ -87,9 +108,15 @@ wire_struct!(
     #[derive(Debug)]
     Usage { kind: Kind, label: u32, peak: u64, reserved: u64, gap: u64 }
 );
-wire_struct!(#[derive(Clone, Copy, Debug, Default)] Sample { micros: u64, live: u64, reserved: u64 });
+wire_struct!(
+    #[derive(Clone, Copy, Debug, Default)]
+    Sample { micros: u64, live: u64, reserved: u64 }
+);
 wire_struct!(#[derive(Debug)] Timeline { kind: Kind, samples: Vec<Sample> });
-wire_struct!(#[derive(Debug)] Finished { micros: u64 });
+wire_struct!(
+    #[derive(Debug)]
+    Finished { micros: u64 }
+);
 
 macro_rules! records {
     ($($tag:literal $variant:ident($type:ty)),* $(,)?) => {

@@ -26,7 +26,12 @@ pub enum Flaw {
     NoLineTables,
 }
 
-pub(super) fn resolve(module: &Module, spares: &[PathBuf], resolved: &mut Resolved, progress: &mut dyn FnMut()) {
+pub(super) fn resolve(
+    module: &Module,
+    spares: &[PathBuf],
+    resolved: &mut Resolved,
+    progress: &mut dyn FnMut(),
+) {
     let path = Path::new(&module.path);
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     if role::is_system_library(&name) {
@@ -38,17 +43,26 @@ pub(super) fn resolve(module: &Module, spares: &[PathBuf], resolved: &mut Resolv
     }
     for (offset, symbols) in resolved.symbols.iter_mut().filter(|(_, symbols)| symbols.is_empty()) {
         let function = &format!("{}+{offset:#x}", visible(&name));
-        symbols.push(Symbol { text: Frame { function, file: None, line: None }.to_text(), role: Role::Program });
+        symbols.push(Symbol {
+            text: Frame { function, file: None, line: None }.to_text(),
+            role: Role::Program,
+        });
     }
 }
 
 /// `None` unless `path` holds the module.
-fn look_up(path: &Path, module: &Module, resolved: &mut Resolved, progress: &mut dyn FnMut()) -> Option<()> {
+fn look_up(
+    path: &Path,
+    module: &Module,
+    resolved: &mut Resolved,
+    progress: &mut dyn FnMut(),
+) -> Option<()> {
     path.metadata().ok()?.is_file().then_some(())?;
     // SAFETY: linkers replace a binary by a new file, and leave the old one's bytes alone.
     let bytes = unsafe { Mmap::map(&File::open(path).ok()?) }.ok()?;
     let elf = object::File::parse(&*bytes).ok()?;
-    let build_id = elf.build_id().ok()?.map_or_else(|| Module::stand_in_for_build_id(path), <[u8]>::to_vec);
+    let build_id =
+        elf.build_id().ok()?.map_or_else(|| Module::stand_in_for_build_id(path), <[u8]>::to_vec);
     (build_id == module.build_id).then_some(())?;
 
     let mut offsets: Vec<u64> = resolved.symbols.keys().copied().collect();
@@ -69,21 +83,31 @@ fn look_up(path: &Path, module: &Module, resolved: &mut Resolved, progress: &mut
         let mut found = Vec::new();
         if let Some(mut frames) = dwarf.as_ref().and_then(|dwarf| dwarf.find_frames(call).ok()) {
             while let Ok(Some(frame)) = frames.next() {
-                let function = frame.function.and_then(|function| Some(function.raw_name().ok()?.into_owned()));
+                let function = frame
+                    .function
+                    .and_then(|function| Some(function.raw_name().ok()?.into_owned()));
                 found.push((function, frame.location.and_then(|at| Some((at.file?, at.line)))));
             }
         }
         // With line tables only, DWARF has bare names. The symbol table has the outermost in full.
         match (found.last_mut(), name) {
-            (Some((function, _)), Some(name)) if !function.as_deref().is_some_and(is_mangled) => *function = Some(name.to_owned()),
+            (Some((function, _)), Some(name)) if !function.as_deref().is_some_and(is_mangled) => {
+                *function = Some(name.to_owned())
+            }
             (None, Some(name)) => found.push((Some(name.to_owned()), None)),
             _ => {}
         }
         let symbols = found.into_iter().filter_map(|(function, location)| {
             let function = demangle(&function?);
-            let place = location.map(|(file, _)| &*places.entry(file).or_insert_with(|| resolved.paths.place(file)));
-            let (file, line) = (place.map(|place| place.shown.as_str()), location.and_then(|(_, line)| line));
-            Some(Symbol { text: Frame { function: &function, file, line }.to_text(), role: role::of(&function, place) })
+            let place = location.map(|(file, _)| {
+                &*places.entry(file).or_insert_with(|| resolved.paths.place(file))
+            });
+            let (file, line) =
+                (place.map(|place| place.shown.as_str()), location.and_then(|(_, line)| line));
+            Some(Symbol {
+                text: Frame { function: &function, file, line }.to_text(),
+                role: role::of(&function, place),
+            })
         });
         resolved.symbols.insert(offset, symbols.collect());
         progress();
@@ -94,9 +118,15 @@ fn look_up(path: &Path, module: &Module, resolved: &mut Resolved, progress: &mut
 /// The function that holds each of the sorted addresses. The nearest one would be a wrong name.
 fn symbol_names<'a>(elf: &object::File<'a>, addresses: &[u64]) -> Vec<Option<&'a str>> {
     let mut names = vec![None; addresses.len()];
-    for symbol in elf.dynamic_symbols().chain(elf.symbols()).filter(|symbol| symbol.kind() == SymbolKind::Text) {
+    for symbol in elf
+        .dynamic_symbols()
+        .chain(elf.symbols())
+        .filter(|symbol| symbol.kind() == SymbolKind::Text)
+    {
         let first = addresses.partition_point(|&address| address < symbol.address());
-        let inside = addresses[first..].iter().take_while(|&&address| address - symbol.address() < symbol.size());
+        let inside = addresses[first..]
+            .iter()
+            .take_while(|&&address| address - symbol.address() < symbol.size());
         for name in &mut names[first..first + inside.count()] {
             *name = symbol.name().ok();
         }
@@ -118,31 +148,41 @@ fn demangle(name: &str) -> String {
     }
     let default_method = || {
         let (qualified, method) = split_outside_brackets(&text, "::")?;
-        let (_, name) = split_outside_brackets(qualified.strip_prefix('<')?.strip_suffix('>')?, " as ")?;
+        let (_, name) =
+            split_outside_brackets(qualified.strip_prefix('<')?.strip_suffix('>')?, " as ")?;
         Some(format!("{name}::{method}"))
     };
     path.starts_with('Y').then(default_method).flatten().unwrap_or(text)
 }
 
 fn paths(elf: &object::File<'_>) -> Paths {
-    let section = |name: &str| elf.section_by_name(name).and_then(|section| section.uncompressed_data().ok());
+    let section =
+        |name: &str| elf.section_by_name(name).and_then(|section| section.uncompressed_data().ok());
     let comment = section(".comment").unwrap_or_default();
     let comment = String::from_utf8_lossy(&comment);
     let version = comment.split_once("rustc version ").and_then(|(_, rest)| rest.split(' ').next());
-    let sections = gimli::DwarfSections::load(|id| Ok::<Cow<'_, [u8]>, ()>(section(id.name()).unwrap_or_default()));
-    Paths { workspace: sections.ok().and_then(|sections| workspace(&sections)), toolchain_version: version.map(str::to_owned) }
+    let sections = gimli::DwarfSections::load(|id| {
+        Ok::<Cow<'_, [u8]>, ()>(section(id.name()).unwrap_or_default())
+    });
+    Paths {
+        workspace: sections.ok().and_then(|sections| workspace(&sections)),
+        toolchain_version: version.map(str::to_owned),
+    }
 }
 
 /// Cargo compiles a workspace's own crates from its root by relative paths, and others by
 /// absolute ones. Split DWARF leaves the names out, and there the program's units come first.
 fn workspace(sections: &gimli::DwarfSections<Cow<'_, [u8]>>) -> Option<PathBuf> {
-    let dwarf = sections.borrow(|bytes| gimli::EndianSlice::new(bytes, gimli::NativeEndian::default()));
+    let dwarf =
+        sections.borrow(|bytes| gimli::EndianSlice::new(bytes, gimli::NativeEndian::default()));
     let mut headers = dwarf.units();
     while let Some(header) = headers.next().ok()? {
         let Ok(unit) = dwarf.unit(header) else { continue };
         let Some(folder) = unit.comp_dir.map(|folder| folder.to_string_lossy()) else { continue };
         let is_own = match unit.name.map(|name| name.to_string_lossy()) {
-            Some(name) => name.contains("/@/") && (!name.starts_with('/') || name.contains("rustdoctest")),
+            Some(name) => {
+                name.contains("/@/") && (!name.starts_with('/') || name.contains("rustdoctest"))
+            }
             None => !folder.contains("/registry/src/"),
         };
         if is_own && !folder.starts_with("/rustc/") && !folder.starts_with("/rust/deps") {

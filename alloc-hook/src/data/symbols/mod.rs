@@ -70,8 +70,11 @@ impl Symbols {
 
     /// The symbols of each of a journal's nodes, in their order.
     pub fn of_nodes(&self, journal: &Journal) -> Vec<&[Symbol]> {
-        let modules: Vec<_> = journal.modules.iter().map(|module| self.modules.get(module)).collect();
-        let find = |module: u32, offset| modules.get(module.checked_sub(1)? as usize)?.as_ref()?.symbols.get(&offset);
+        let modules: Vec<_> =
+            journal.modules.iter().map(|module| self.modules.get(module)).collect();
+        let find = |module: u32, offset| {
+            modules.get(module.checked_sub(1)? as usize)?.as_ref()?.symbols.get(&offset)
+        };
         (journal.nodes.iter())
             .map(|node| match node.module {
                 CUT_MODULE => &self.cut,

@@ -26,23 +26,38 @@ impl Paths {
             let version = self.toolchain_version.as_deref().unwrap_or("1.0.0");
             return Place { shown: format!("std-{version}/{inside}"), is_ours: false };
         }
-        let from_registry = file.split_once("/registry/src/").and_then(|(_, rest)| Some(rest.split_once('/')?.1));
+        let from_registry =
+            file.split_once("/registry/src/").and_then(|(_, rest)| Some(rest.split_once('/')?.1));
         if let Some(shown) = from_registry.filter(|rest| dependency(rest).is_some()) {
             let is_ours = dependency(shown) == Some(env!("CARGO_PKG_NAME"));
             return Place { shown: shown.to_owned(), is_ours };
         }
         let workspace = self.workspace.as_deref().map(normal).unwrap_or_default();
-        let path = if Path::new(file).is_absolute() || workspace.is_absolute() { workspace.join(file) } else { file.into() };
+        let path = if Path::new(file).is_absolute() || workspace.is_absolute() {
+            workspace.join(file)
+        } else {
+            file.into()
+        };
         let path = normal(&path);
-        let package = path.ancestors().skip(1).find_map(|folder| Some((folder, manifest_value(folder, "name")?)));
-        let is_ours = package.as_ref().is_some_and(|(folder, name)| name == env!("CARGO_PKG_NAME") && path.starts_with(folder.join("src")));
-        let is_copy = package.as_ref().is_some_and(|(folder, _)| folder.join(".cargo-checksum.json").exists())
+        let package = path
+            .ancestors()
+            .skip(1)
+            .find_map(|folder| Some((folder, manifest_value(folder, "name")?)));
+        let is_ours = package.as_ref().is_some_and(|(folder, name)| {
+            name == env!("CARGO_PKG_NAME") && path.starts_with(folder.join("src"))
+        });
+        let is_copy = package
+            .as_ref()
+            .is_some_and(|(folder, _)| folder.join(".cargo-checksum.json").exists())
             || file.contains("/git/checkouts/");
         let is_generated = file.contains("/build/") && file.contains("/out/");
         let shown = match (path.strip_prefix(&workspace), package) {
-            (Ok(inside), _) if inside.is_relative() && !is_copy && !is_generated => inside.to_owned(),
+            (Ok(inside), _) if inside.is_relative() && !is_copy && !is_generated => {
+                inside.to_owned()
+            }
             (_, Some((folder, name))) if !is_generated => {
-                let version = folder.ancestors().find_map(|folder| manifest_value(folder, "version"));
+                let version =
+                    folder.ancestors().find_map(|folder| manifest_value(folder, "version"));
                 Path::new(&format!("{name}-{}", version.as_deref().unwrap_or("0.0.0")))
                     .join(path.strip_prefix(folder).unwrap_or(&path))
             }
@@ -82,7 +97,8 @@ fn manifest_value(folder: &Path, key: &str) -> Option<String> {
         if line.starts_with('[') {
             in_package = line.starts_with("[package]") || line.starts_with("[workspace.package]");
         }
-        let value = line.strip_prefix(key).filter(|_| in_package)?.trim_start().strip_prefix('=')?;
+        let value =
+            line.strip_prefix(key).filter(|_| in_package)?.trim_start().strip_prefix('=')?;
         Some(value.trim_start().strip_prefix(['"', '\''])?.split(['"', '\'']).next()?.to_owned())
     })
 }

@@ -20,7 +20,8 @@ pub enum Role {
     Program,
 }
 
-const RUNTIMES: [&str; 5] = ["tokio", "futures-util", "futures-core", "futures-task", "futures-executor"];
+const RUNTIMES: [&str; 5] =
+    ["tokio", "futures-util", "futures-core", "futures-task", "futures-executor"];
 
 pub fn of(function: &str, place: Option<&Place>) -> Role {
     let last = function.rsplit("::").next().unwrap_or(function);
@@ -28,14 +29,19 @@ pub fn of(function: &str, place: Option<&Place>) -> Role {
     if matches!(last, "__rust_alloc" | "__rust_alloc_zeroed" | "__rust_realloc") {
         return Role::AllocatorShim;
     }
-    if ["heap::", "pools::", "cuda::"].iter().any(|module| named(&format!("retry_coverage::recorder::{module}"))) {
+    if ["heap::", "pools::", "cuda::"]
+        .iter()
+        .any(|module| named(&format!("retry_coverage::recorder::{module}")))
+    {
         return Role::RecorderEntry;
     }
     let package = place.and_then(|place| dependency(&place.shown));
     match place {
         _ if named("retry_coverage::") => Role::Plumbing,
         Some(place) if place.is_ours => Role::Plumbing,
-        Some(place) if package == Some("std") && place.shown.contains("/test/src/") => Role::Harness,
+        Some(place) if package == Some("std") && place.shown.contains("/test/src/") => {
+            Role::Harness
+        }
         Some(_) if package == Some("std") => Role::Toolchain,
         Some(_) if package.is_some_and(|package| RUNTIMES.contains(&package)) => Role::Runtime,
         Some(_) => Role::Program,
@@ -49,7 +55,17 @@ pub fn of(function: &str, place: Option<&Place>) -> Role {
 
 /// Whether a library is the system's, whose frames say nothing about the program.
 pub fn is_system_library(name: &str) -> bool {
-    ["libc.so", "libc-", "libpthread", "libgcc_s", "ld-linux", "ld-musl", "linux-vdso", "libcuda.so", "libcupti"]
-        .iter()
-        .any(|prefix| name.starts_with(prefix))
+    [
+        "libc.so",
+        "libc-",
+        "libpthread",
+        "libgcc_s",
+        "ld-linux",
+        "ld-musl",
+        "linux-vdso",
+        "libcuda.so",
+        "libcupti",
+    ]
+    .iter()
+    .any(|prefix| name.starts_with(prefix))
 }

@@ -1,0 +1,119 @@
+//! Which frames are the user's own code, and so can be a site.
+
+use anyhow::Result;
+use globset::{GlobBuilder, GlobSet};
+use retry_coverage::data::frame::{Frame, dependency, is_toolchain_name};
+
+use crate::console;
+use crate::exit::Exit;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    Own,
+    /// Own for all that we know: the frame has no path to judge by.
+    Perhaps,
+    /// A dependency, or own code that `--skip` steps over.
+    Other,
+    /// Toolchain, JVM, or a mark.
+    System,
+}
+
+struct Pattern<'a> {
+    flag: &'static str,
+    text: &'a str,
+    globs: GlobSet,
+    used: bool,
+}
+
+impl<'a> Pattern<'a> {
+    /// A pattern also matches whatever is inside what it names. `-` and `_` are the same.
+    fn new(flag: &'static str, text: &'a str) -> Result<Self> {
+        let plain = text.trim().replace('-', "_");
+        let glob = |inside| {
+            GlobBuilder::new(&format!("{}{inside}", plain.trim_end_matches(['/', '.', ':'])))
+                .build()
+        };
+        let globs = ["", "::*", ".*", "$*", "/*"]
+            .into_iter()
+            .map(glob)
+            .collect::<Result<Vec<_>, _>>()
+            .and_then(GlobSet::new);
+        let bad = |error: globset::Error| {
+            Exit::Usage.because(format!("{flag} {text:?} is not a glob: {}", error.kind()))
+        };
+        Ok(Self { flag, text, globs: globs.map_err(bad)?, used: false })
+    }
+
+    fn matches(&mut self, frame: Frame<'_>, canonical: &str) -> bool {
+        let package = frame.file.and_then(dependency);
+        // A dependency's functions are often named after another crate's type, so its path decides.
+        let by_name = package.is_none() || self.text.contains("::") || self.text.starts_with('*');
+        let unqualified =
+            canonical.trim_start_matches(['<', '&']).replacen(" as ", "::", 1).replace('>', "");
+        let names = [frame.function, canonical, &unqualified].into_iter().filter(|_| by_name);
+        let found = names
+            .chain(package)
+            .chain(frame.file)
+            .any(|text| self.globs.is_match(text.replace('-', "_")));
+        self.used |= found;
+        found
+    }
+}
+
+pub fn judge(
+    frames: &[Frame<'_>],
+    canonical: &[String],
+    own: &[String],
+    skip: &[String],
+) -> Result<(Vec<Owner>, bool)> {
+    let mut own = own.iter().map(|text| Pattern::new("--own", text)).collect::<Result<Vec<_>>>()?;
+    let mut skip =
+        skip.iter().map(|text| Pattern::new("--skip", text)).collect::<Result<Vec<_>>>()?;
+    let judge_one = |(&frame, canonical): (&Frame<'_>, &String)| {
+        let any = |patterns: &mut [Pattern<'_>]| {
+            patterns
+                .iter_mut()
+                .fold(false, |found, pattern| pattern.matches(frame, canonical) | found)
+        };
+        let (is_chosen, is_skipped) = (any(&mut own), any(&mut skip));
+        match frame.file {
+            _ if is_system(frame) => Owner::System,
+            _ if is_skipped => Owner::Other,
+            _ if is_chosen => Owner::Own,
+            _ if !own.is_empty() => Owner::Other,
+            Some(file) if dependency(file).is_some() => Owner::Other,
+            Some(_) => Owner::Own,
+            None => Owner::Perhaps,
+        }
+    };
+    let owners = frames.iter().zip(canonical).map(judge_one).collect();
+    for unused in own.iter().chain(&skip).filter(|pattern| !pattern.used && !frames.is_empty()) {
+        console::warn(format_args!(
+            "{} {:?} matches no frame; it takes a crate, a path or a function",
+            unused.flag, unused.text
+        ));
+    }
+    Ok((owners, !own.is_empty() && own.iter().all(|pattern| !pattern.used)))
+}
+
+fn is_system(Frame { function, file, .. }: Frame<'_>) -> bool {
+    ["java.", "javax.", "jdk.", "sun.", "scala."]
+        .iter()
+        .any(|package| function.starts_with(package))
+        || match file {
+            Some(file) => {
+                file == "Native Method"
+                    || dependency(file) == Some("std")
+                    || file.starts_with("/rustc/")
+            }
+            None => {
+                function.starts_with('[') || function.contains("+0x") || is_toolchain_name(function)
+            }
+        }
+}
+
+/// The place of the site in a stack, innermost first.
+pub fn site_in(mut stack: impl Iterator<Item = (Owner, bool)> + Clone) -> Option<usize> {
+    let has_paths = stack.clone().any(|(owner, has_path)| has_path && owner != Owner::System);
+    stack.position(|(owner, _)| owner == Owner::Own || owner == Owner::Perhaps && !has_paths)
+}

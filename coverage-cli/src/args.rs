@@ -1,0 +1,65 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::command::{merge, report, run};
+use crate::exit::Exit;
+use crate::settings::Settings;
+
+const EXAMPLES: &str = "\
+Examples:
+  RETRY_COVERAGE_OUT=out.csv cargo test     record, with the allocator installed
+  retry-coverage report out.csv             rank the sites and draw flamegraphs
+  retry-coverage run --report -- cargo test both in one step
+
+Exit codes:
+  0 fine   1 gate failed   2 usage   3 the tested command failed
+  4 data missing, incomplete or unreadable";
+
+/// Finds the allocations that a program makes outside every retry scope.
+#[derive(Parser)]
+#[command(name = "retry-coverage", version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Args {
+    /// The settings [default: retry-coverage.toml, here or in a folder above]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "RETRY_COVERAGE_CONFIG",
+        display_order = 100
+    )]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Report(report::Args),
+    Run(run::Args),
+    Merge(merge::Args),
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  source <(retry-coverage completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        let settings = || Settings::load(self.config.as_deref());
+        match self.command {
+            Command::Report(args) => args.run(&settings()?),
+            Command::Run(args) => args.run(&settings()?),
+            Command::Merge(args) => args.run(),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "retry-coverage", &mut script);
+                crate::console::print(&String::from_utf8(script)?).map(|()| Exit::Fine)
+            }
+        }
+    }
+}

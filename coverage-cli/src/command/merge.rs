@@ -1,0 +1,35 @@
+//! `merge`: join shards.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::analysis::health::Health;
+use crate::exit::Exit;
+use crate::files;
+use crate::input::Inputs;
+
+/// Join the CSV files of several shards into one
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  retry-coverage merge shards/*.csv -o out.csv")]
+pub struct Args {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// The merged CSV
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        let data = self.inputs.load()?;
+        Health::of(&data).tell();
+        files::write(&self.output, |out| data.write_csv(out))?;
+        // Journals that are now in the output must not be found beside it and counted again.
+        let output = self.output.canonicalize().ok();
+        if self.inputs.files.iter().any(|input| input.canonicalize().ok() == output) {
+            super::run::remove_journals_beside(&self.output)?;
+        }
+        Ok(Exit::Fine)
+    }
+}

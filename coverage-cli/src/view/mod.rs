@@ -1,0 +1,24 @@
+//! One module per way of showing an analysis.
+
+pub mod flamegraphs;
+pub mod json;
+pub mod markdown;
+pub mod terminal;
+pub mod words;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::analysis::Analysis;
+use crate::files;
+
+/// Writes every file of a report into `folder`.
+pub fn write_all(analysis: &Analysis<'_>, folder: &Path) -> Result<()> {
+    files::make_folder(folder)?;
+    flamegraphs::write(analysis, folder)?;
+    files::write_text(&folder.join("summary.md"), &markdown::summary(analysis))?;
+    files::write(&folder.join("report.json"), |out| {
+        Ok(serde_json::to_writer_pretty(out, &json::Report::new(analysis))?)
+    })
+}
