@@ -1,0 +1,15 @@
+//! The `retry-coverage` binary, as a user runs it.
+
+mod bad_input;
+mod help;
+mod journals;
+mod jvm;
+mod merge;
+mod report;
+mod run;
+mod settings;
+mod sites;
+mod support;
+
+// For `support::workload`, which runs this binary again with recording on.
+retry_coverage::install!();

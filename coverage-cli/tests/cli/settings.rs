@@ -1,0 +1,56 @@
+//! A flag beats the environment, which beats `retry-coverage.toml`.
+
+use crate::support::{Sandbox, row};
+
+fn sandbox(settings: &str) -> Sandbox {
+    let stack = "a::f (a/lib.rs:1) -> b::f (b/lib.rs:1) -> c::f (c/lib.rs:1) -> d::f (d/lib.rs:1)";
+    let sandbox = Sandbox::with_rows(&[row(stack, 8)]);
+    sandbox.write("retry-coverage.toml", settings);
+    sandbox
+}
+
+#[test]
+fn a_flag_beats_the_environment_which_beats_the_file() {
+    let sandbox = sandbox("own = ['b']");
+    sandbox.cli("report out.csv").exits(0).prints("b::f");
+    sandbox.cli("report out.csv").env("RETRY_COVERAGE_OWN", "c").exits(0).prints("c::f");
+    sandbox.cli("report out.csv --own d").env("RETRY_COVERAGE_OWN", "c").exits(0).prints("d::f");
+}
+
+#[test]
+fn the_nearest_file_applies_unless_another_is_named() {
+    let sandbox = sandbox("skip = ['a']");
+    sandbox.write("member/other.toml", "own = ['d']");
+    let below = |words| sandbox.cli(words).in_folder(sandbox.path("member"));
+    below("report ../out.csv").exits(0).prints("b::f");
+    below("report ../out.csv --config other.toml").exits(0).prints("d::f");
+    sandbox.write("member/retry-coverage.toml", "own = ['c']");
+    below("report ../out.csv").exits(0).prints("c::f");
+}
+
+#[test]
+fn sort_chooses_the_ranking_and_held_bytes_are_the_default() {
+    let site = |name, bytes| row(&format!("db::{name} (src/a.rs:1)"), bytes).with("peak_bytes", 1);
+    let sandbox = Sandbox::with_rows(&[
+        site("held", 50).with("peak_bytes", 50),
+        site("bytes", 900).with("count", 9).with("max_bytes", 100),
+        site("count", 40).with("count", 40).with("max_bytes", 1),
+        site("largest", 500),
+        site("gap", 30).with("gap_bytes", 30),
+    ]);
+    assert_eq!(sandbox.report("out.csv").functions()[0], "db::held");
+    sandbox.write("retry-coverage.toml", "sort = 'count'");
+    assert_eq!(sandbox.report("out.csv").functions()[0], "db::count");
+    for weight in ["held", "bytes", "largest", "gap"] {
+        let report = sandbox.report(&format!("out.csv --sort {weight}"));
+        assert_eq!(report.functions()[0], format!("db::{weight}"));
+    }
+}
+
+#[test]
+fn bad_settings_exit_2_and_name_the_file_and_the_cause() {
+    for (text, cause) in [("onw = []", "onw"), ("sort = 'size'", "size"), ("own = [", "line 1")] {
+        sandbox(text).cli("report out.csv").exits(2).tells("retry-coverage.toml").tells(cause);
+    }
+    sandbox("").cli("report out.csv --config absent.toml").exits(2).tells("absent.toml");
+}

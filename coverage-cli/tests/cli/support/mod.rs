@@ -1,0 +1,11 @@
+//! What the tests share: a folder to run the binary in, CSVs made by hand, and recorded workloads.
+
+mod csv;
+mod outcome;
+mod sandbox;
+mod workload;
+
+pub use csv::{Row, csv, row};
+pub use outcome::{Outcome, Report};
+pub use sandbox::{Cmd, Sandbox};
+pub use workload::{device_alloc, workload};
