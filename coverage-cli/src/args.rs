@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::command::{merge, report, run};
+use crate::command::{baseline, check, diff, merge, publish, report, run};
 use crate::exit::Exit;
 use crate::settings::Settings;
 
@@ -41,6 +41,10 @@ enum Command {
     Report(report::Args),
     Run(run::Args),
     Merge(merge::Args),
+    Baseline(baseline::Args),
+    Check(check::Args),
+    Diff(diff::Args),
+    Publish(publish::Args),
     /// Print completions for a shell
     #[command(after_help = "Example:\n  source <(retry-coverage completions bash)")]
     Completions {
@@ -54,6 +58,10 @@ impl Args {
         match self.command {
             Command::Report(args) => args.run(&settings()?),
             Command::Run(args) => args.run(&settings()?),
+            Command::Baseline(args) => args.run(&settings()?),
+            Command::Check(args) => args.run(&settings()?),
+            Command::Diff(args) => args.run(&settings()?),
+            Command::Publish(args) => args.run(&settings()?),
             Command::Merge(args) => args.run(),
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -5,6 +5,7 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Fine = 0,
+    GateFailed = 1,
     Usage = 2,
     CommandFailed = 3,
     /// Data is missing, incomplete, or cannot be read or written.

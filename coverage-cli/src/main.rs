@@ -9,6 +9,7 @@ mod console;
 mod dataset;
 mod exit;
 mod files;
+mod gate;
 mod input;
 mod recording;
 mod settings;

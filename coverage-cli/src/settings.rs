@@ -15,6 +15,8 @@ pub struct Settings {
     pub own: Vec<String>,
     pub skip: Vec<String>,
     pub sort: Option<Sort>,
+    pub check: crate::gate::limits::Limits,
+    pub publish: crate::command::publish::FileSettings,
 }
 
 impl Settings {

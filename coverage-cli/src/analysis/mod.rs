@@ -35,6 +35,14 @@ pub struct Options {
     sort: Option<Sort>,
 }
 
+impl Options {
+    /// The flags that decide what a site is, for a command that must find the same ones.
+    pub fn flags(&self) -> impl Iterator<Item = String> {
+        let own = self.own.iter().map(|glob| format!("--own={glob}"));
+        own.chain(self.skip.iter().map(|glob| format!("--skip={glob}")))
+    }
+}
+
 /// One kind's totals.
 #[derive(Default)]
 pub struct Totals {
@@ -174,8 +182,7 @@ impl<'a> Grouping<'a, '_> {
         }
         let mut sites: Vec<_> = (groups.into_iter())
             .map(|((kind, (function, file)), members)| {
-                let id =
-                    file.map_or_else(|| function.to_owned(), |file| format!("{function} ({file})"));
+                let id = site::id(function, file);
                 let mut site =
                     Site::new(status, function.to_owned(), id, members, self.frames, self.sort);
                 self.cap_holdings(kind, &mut site.numbers);
@@ -196,7 +203,7 @@ impl<'a> Grouping<'a, '_> {
             .map(|id| self.names[id.index()].as_str())
             .find(|name| !name.is_empty())
             .unwrap_or("{closure}");
-        (name, file.filter(|_| !name.contains("::") && !name.contains('.')))
+        (name, file.filter(|_| site::is_bare(name)))
     }
 
     /// A site's stacks may have peaked in different processes. No site held more than a process did.

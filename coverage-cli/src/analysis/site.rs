@@ -37,6 +37,15 @@ pub struct Site<'a> {
     pub members: Vec<Member<'a>>,
 }
 
+pub fn is_bare(function: &str) -> bool {
+    !function.contains("::") && !function.contains('.')
+}
+
+pub fn id(function: &str, file: Option<&str>) -> String {
+    file.filter(|_| is_bare(function))
+        .map_or_else(|| function.to_owned(), |file| format!("{function} ({file})"))
+}
+
 impl<'a> Site<'a> {
     pub(super) fn new(
         status: Status,

@@ -1,5 +1,9 @@
 //! One module per command.
 
+pub mod baseline;
+pub mod check;
+pub mod diff;
 pub mod merge;
+pub mod publish;
 pub mod report;
 pub mod run;

@@ -14,7 +14,7 @@ use crate::{console, view};
 pub const FOLDER: &str = "retry-coverage-report";
 pub const TOP: usize = 10;
 
-/// Print the ranked sites, and write flamegraphs and summaries
+/// Print the ranked sites, and write the report page, flamegraphs and summaries
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -30,6 +30,9 @@ pub struct Args {
     /// How many sites of each kind to print
     #[arg(long, value_name = "N", default_value_t = TOP)]
     top: usize,
+    /// Add the summary to that of the GitHub Actions job
+    #[arg(long)]
+    github: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -37,7 +40,11 @@ pub struct Args {
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<Exit> {
         let data = self.inputs.load()?;
-        show(&Analysis::new(&data, &self.options, settings)?, &self.output, self.top)?;
+        let analysis = Analysis::new(&data, &self.options, settings)?;
+        show(&analysis, &self.output, self.top)?;
+        if self.github {
+            view::github::add_to_summary(&view::markdown::summary(&analysis))?;
+        }
         Ok(Exit::Fine)
     }
 }
@@ -45,9 +52,9 @@ impl Args {
 pub fn show(analysis: &Analysis<'_>, folder: &Path, top: usize) -> Result<()> {
     console::print(&view::terminal::report(analysis, top))?;
     view::write_all(analysis, folder)?;
-    let folder = folder.to_string_lossy();
+    let page = folder.join("index.html");
     console::print(&format!(
-        "Flamegraphs, speedscope files and summaries are in {}\n",
-        visible(&folder)
+        "Open {}; flamegraphs and speedscope files are beside it.\n",
+        visible(&page.to_string_lossy())
     ))
 }

@@ -1,4 +1,4 @@
-//! Each kind's uncovered stacks, as SVG, speedscope JSON and folded text.
+//! Each kind's uncovered stacks, as SVG, speedscope JSON, folded text and pprof.
 
 use std::path::Path;
 
@@ -68,6 +68,7 @@ pub fn write(analysis: &Analysis<'_>, folder: &Path) -> Result<()> {
         let path = |ending: &str| folder.join(format!("uncovered_allocations_{kind}.{ending}"));
         files::write(&path("svg"), |out| profile.write_svg(drawn, out))?;
         files::write(&path("folded"), |out| profile.write_folded(drawn, out))?;
+        files::write(&path("pb.gz"), |out| profile.write_pprof(&weights, out))?;
         files::write(&path("speedscope.json"), |out| profile.write_speedscope(&weights, out))
     })
 }

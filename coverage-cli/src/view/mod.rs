@@ -1,8 +1,14 @@
 //! One module per way of showing an analysis.
 
+mod checklist;
 pub mod flamegraphs;
+pub mod gate;
+pub mod github;
+pub mod sarif;
 pub mod json;
 pub mod markdown;
+pub mod page;
+pub mod rerun;
 pub mod terminal;
 pub mod words;
 
@@ -17,6 +23,10 @@ use crate::files;
 pub fn write_all(analysis: &Analysis<'_>, folder: &Path) -> Result<()> {
     files::make_folder(folder)?;
     flamegraphs::write(analysis, folder)?;
+    page::write(analysis, &folder.join("index.html"))?;
+    files::write_text(&folder.join("checklist.md"), &checklist::text(analysis))?;
+    let sites = analysis.sites.iter().chain(&analysis.leaks);
+    sarif::write(analysis, sites, "warning", &folder.join("report.sarif"))?;
     files::write_text(&folder.join("summary.md"), &markdown::summary(analysis))?;
     files::write(&folder.join("report.json"), |out| {
         Ok(serde_json::to_writer_pretty(out, &json::Report::new(analysis))?)

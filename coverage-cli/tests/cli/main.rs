@@ -1,10 +1,13 @@
 //! The `retry-coverage` binary, as a user runs it.
 
 mod bad_input;
+mod gate;
+mod gate_builds;
 mod help;
 mod journals;
 mod jvm;
 mod merge;
+mod publish;
 mod report;
 mod run;
 mod settings;

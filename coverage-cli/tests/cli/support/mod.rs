@@ -2,10 +2,12 @@
 
 mod csv;
 mod outcome;
+mod project;
 mod sandbox;
 mod workload;
 
 pub use csv::{Row, csv, row};
 pub use outcome::{Outcome, Report};
+pub use project::build_tests;
 pub use sandbox::{Cmd, Sandbox};
 pub use workload::{device_alloc, workload};
