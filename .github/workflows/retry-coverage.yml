@@ -1,0 +1,116 @@
+name: Retry coverage
+
+on:
+  pull_request:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+env:
+  RETRY_COVERAGE_CONFIG: examples/retry-coverage.toml
+
+jobs:
+  record:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      matrix:
+        shard: [1, 2]
+    env:
+      SHARD: ${{ matrix.shard }}
+      SHARDS: ${{ strategy.job-total }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: taiki-e/install-action@v2
+        with:
+          tool: cargo-nextest
+      - run: cargo install --locked --path coverage-cli
+      - run: >-
+          retry-coverage run -o "shard-$SHARD.csv" --
+          cargo nextest run -p retry-coverage-examples --partition "count:$SHARD/$SHARDS"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: shard-${{ matrix.shard }}
+          path: shard-${{ matrix.shard }}.csv
+          retention-days: 7
+
+  gate:
+    # GitHub counts a skipped job as passed, so this one runs, and fails, if a shard failed.
+    if: ${{ !cancelled() && github.event_name == 'pull_request' }}
+    needs: record
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - if: needs.record.result != 'success'
+        run: echo "::error::A shard failed, so coverage is unknown." && exit 1
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: cargo install --locked --path coverage-cli
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: shard-*
+          merge-multiple: true
+      - run: retry-coverage check shard-*.csv --baseline examples/baseline.toml --github
+
+  publish:
+    # Only if every shard passed: a run that lacks one would look better than it is.
+    if: github.event_name != 'pull_request'
+    needs: record
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    concurrency: retry-coverage-site
+    permissions:
+      contents: write # for the branch that keeps the history
+      pages: write
+      id-token: write # for deploy-pages
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    env:
+      BRANCH: retry-coverage-site
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: cargo install --locked --path coverage-cli
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: shard-*
+          merge-multiple: true
+      - run: retry-coverage merge shard-*.csv -o out.csv
+      - run: retry-coverage report out.csv --github
+      - uses: actions/checkout@v5
+        with:
+          path: retry-coverage-site
+          fetch-depth: 0
+      - name: Restore the site
+        working-directory: retry-coverage-site
+        run: git switch "$BRANCH" || git switch --orphan "$BRANCH"
+      - run: retry-coverage publish out.csv --site retry-coverage-site
+      - name: Keep the site, as one commit so that dropped runs leave the repository
+        working-directory: retry-coverage-site
+        run: |
+          git add --all
+          commit=$(git -c user.name=retry-coverage -c user.email= commit-tree -m "Publish $GITHUB_SHA" "$(git write-tree)")
+          git push --force-with-lease origin "${commit:?}:refs/heads/$BRANCH"
+      - uses: actions/upload-pages-artifact@v4
+        with:
+          path: retry-coverage-site
+      - id: deploy
+        uses: actions/deploy-pages@v4
+
+  datafusion:
+    if: github.event_name != 'pull_request'
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: cargo run --release --manifest-path examples/datafusion/Cargo.toml

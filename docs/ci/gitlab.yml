@@ -1,0 +1,44 @@
+# Copy into .gitlab-ci.yml, and add a schedule under Build > Pipeline schedules. Needs GitLab 17.10.
+.retry-coverage:
+  image: rust:latest
+  variables:
+    # Replace with the Git address that you take retry-coverage from.
+    CLI_GIT: https://example.com/retry-coverage.git
+  before_script:
+    - cargo install --locked --git "$CLI_GIT" retry-coverage-cli
+
+retry-coverage-record:
+  extends: .retry-coverage
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "schedule"
+  parallel: 2
+  script:
+    - cargo install --locked cargo-nextest
+    - >-
+      retry-coverage run -o "shard-$CI_NODE_INDEX.csv" --
+      cargo nextest run --workspace --partition "count:$CI_NODE_INDEX/$CI_NODE_TOTAL"
+  artifacts:
+    paths: [shard-*.csv]
+    expire_in: 1 week
+
+retry-coverage-gate:
+  extends: .retry-coverage
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  needs: [retry-coverage-record]
+  script:
+    - retry-coverage check shard-*.csv --baseline baseline.toml
+
+retry-coverage-publish:
+  extends: .retry-coverage
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"
+  needs: [retry-coverage-record]
+  resource_group: retry-coverage-site
+  # The history lives in this cache, and starts again if the cache is cleared.
+  cache:
+    key: retry-coverage-site
+    paths: [public]
+  script:
+    - retry-coverage publish shard-*.csv --site public
+  pages: true
