@@ -1,0 +1,38 @@
+//! Figures and names as the page writes them.
+
+const WEIGHTS = {
+  held: { title: "Held", about: "bytes held at the peak" },
+  bytes: { title: "Bytes", about: "bytes allocated in all" },
+  count: { title: "Count", about: "allocations" },
+  largest: { title: "Largest", about: "bytes of the largest allocation" },
+  gap: { title: "Gap", about: "bytes held when live was furthest above reserved" },
+};
+
+const number = new Intl.NumberFormat("en").format;
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+/** Rounded down, so that only everything reads as 100%. */
+const percent = (part, whole) => `${(Math.floor((part * 1000) / whole) / 10).toFixed(1)}%`;
+const amount = (weight, value) => (weight === "count" ? number(value) : size(value));
+const place = ({ file, line }) => (line ? `${file}:${line}` : file);
+
+function size(bytes) {
+  if (bytes === null) return "?";
+  if (bytes < 1024) return `${Math.round(bytes)} B`;
+  const power = Math.min(6, Math.floor(Math.log2(bytes) / 10));
+  return `${(bytes / 1024 ** power).toFixed(1)} ${"KMGTPE"[power - 1]}iB`;
+}
+
+function figure(figures, weight) {
+  const isBound = figures.lowerBound && figures[weight] !== null;
+  return (isBound ? "≥" : "") + amount(weight, figures[weight]);
+}
+
+/** `Table::grow` for `engine::aggregate::Table::grow`, `sort::merge` for `engine::sort::merge`. */
+function shortName(name) {
+  const text = name.slice(0, 500);
+  if (!text.includes("::")) return text.replace(/^(?:[a-z]\w*\.)+(?=[A-Z])/, "");
+  return text
+    .replace(/(?:::\{\{?closure[^}]*\}\}?)+/g, "::{closure}")
+    .replace(/\b(?:[a-z_]\w*::)+(?=[A-Z])/g, "")
+    .replace(/^(?:[a-z_]\w*::)+(?=[a-z_]\w*::[a-z_])/, "");
+}
