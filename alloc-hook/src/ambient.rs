@@ -16,6 +16,14 @@ impl NameId {
     pub const NONE: Self = Self(0);
 }
 
+/// An assertion that watches the running code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct WatchId(pub u32);
+
+impl WatchId {
+    pub const NONE: Self = Self(0);
+}
+
 /// Where a scope was opened. Both parts are compile-time constants, so no unwind is needed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ScopeOrigin {
@@ -40,6 +48,7 @@ pub(crate) struct Ambient {
     pub label: NameId,
     /// The test that handed its context to this thread.
     pub test: NameId,
+    pub watch: WatchId,
     pub ignored: bool,
     /// The recorder's note of where covered HOST bytes go in this state, or zero.
     pub covered_key: u32,
@@ -53,6 +62,7 @@ thread_local! {
             scope: None,
             label: NameId::NONE,
             test: NameId::NONE,
+            watch: WatchId::NONE,
             ignored: false,
             covered_key: 0,
         })

@@ -20,3 +20,29 @@ pub fn record_alloc(kind: Kind, address: usize, bytes: usize) {
 pub fn record_free(kind: Kind, address: usize) {
     recorder::pool_free(kind, address);
 }
+
+/// Records that the engine's accounting has set `bytes` of HOST memory aside for a consumer.
+///
+/// The report shows who held memory when live bytes were furthest above reserved bytes. The
+/// bytes count toward the label of the calling code.
+#[inline]
+pub fn record_reserve(consumer: &str, bytes: usize) {
+    recorder::reserve(Kind::Host, consumer, bytes);
+}
+
+/// Records that a consumer gave back bytes from [`record_reserve`]. Any thread may call it.
+///
+/// A release of more than the consumer holds is counted and reported.
+#[inline]
+pub fn record_release(consumer: &str, bytes: usize) {
+    recorder::release(Kind::Host, consumer, bytes);
+}
+
+/// The HOST bytes that are allocated and not yet freed, or zero while recording is off.
+///
+/// It takes no lock. It is exact for the calling thread, and each other busy thread may be up
+/// to 32 KiB ahead or behind.
+#[inline]
+pub fn live_bytes() -> usize {
+    recorder::live_bytes()
+}

@@ -51,6 +51,8 @@ mod scope;
 #[cfg(feature = "recorder")]
 mod allocator;
 #[cfg(all(feature = "recorder", target_os = "linux"))]
+mod assert;
+#[cfg(all(feature = "recorder", target_os = "linux"))]
 mod recorder;
 #[cfg(not(all(feature = "recorder", target_os = "linux")))]
 #[path = "no_recorder.rs"]
@@ -62,8 +64,10 @@ pub mod data;
 
 #[cfg(feature = "recorder")]
 pub use allocator::CoverageAlloc;
+#[cfg(all(feature = "recorder", target_os = "linux"))]
+pub use assert::{assert_holds_at_most, assert_no_uncovered_above};
 pub use context::{Context, FutureExt, InContext, InRetryScope};
-pub use events::{record_alloc, record_free};
+pub use events::{live_bytes, record_alloc, record_free, record_release, record_reserve};
 pub use kind::Kind;
 pub use out_of_memory::{OutOfMemory, RetryError};
 pub use retry::{with_retry, with_retry_if};

@@ -21,3 +21,14 @@ pub(crate) fn pool_alloc(_kind: Kind, _address: usize, _bytes: usize) {}
 
 #[inline]
 pub(crate) fn pool_free(_kind: Kind, _address: usize) {}
+
+#[inline]
+pub(crate) fn reserve(_kind: Kind, _consumer: &str, _bytes: usize) {}
+
+#[inline]
+pub(crate) fn release(_kind: Kind, _consumer: &str, _bytes: usize) {}
+
+#[inline]
+pub(crate) fn live_bytes() -> usize {
+    0
+}

@@ -125,7 +125,10 @@ pub fn is_toolchain_name(function: &str) -> bool {
         let is_primitive_or_parameter =
             function.starts_with('<') && !path[first.len()..].starts_with("::");
         is_primitive_or_parameter
-            || matches!(first, "std" | "core" | "alloc" | "test" | "hashbrown" | "__rustc")
+            || matches!(
+                first,
+                "std" | "core" | "alloc" | "test" | "getopts" | "hashbrown" | "__rustc"
+            )
     };
     let implemented = function.starts_with('<').then(|| function.rsplit_once(" as ")).flatten();
     function.starts_with("__rust")

@@ -14,7 +14,7 @@ pub const REFUSED: &str = "refused";
 
 /// The process's rows. `started` is first and `finished` last, so a file cut between two rows shows.
 pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols) -> Vec<Row<'a>> {
-    let mut rows = vec![Row::event(Status::Started, "")];
+    let mut rows = vec![Row::event(Status::Started, journal.process.package.as_str())];
     rows.extend(journal.losses().map(|loss| Row::event(Status::Incomplete, loss)));
     rows.extend(flaws(journal, symbols));
     for note in &journal.notes {
@@ -150,6 +150,7 @@ fn leaked(Counted { key, holdings, requests, .. }: &Counted) -> Option<Numbers> 
     let held = holdings.filter(|held| key.label != 0 && held.at_exit > 0)?;
     let max_bytes = Some(requests.max_bytes.min(held.at_exit));
     Some(Numbers {
+        peak_bytes: Some(held.at_exit),
         count: held.blocks_at_exit,
         bytes: Some(held.at_exit),
         max_bytes,

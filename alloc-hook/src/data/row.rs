@@ -45,9 +45,9 @@ named!(Status:
 );
 
 impl Status {
-    /// Whether `detail` is a message, so that rows which differ in it stay apart.
+    /// Whether `detail` is a message or a name, so that rows which differ in it stay apart.
     pub fn is_note(self) -> bool {
-        matches!(self, Self::Incomplete | Self::Warning | Self::Killed)
+        matches!(self, Self::Incomplete | Self::Warning | Self::Started | Self::Killed)
     }
 }
 

@@ -3,14 +3,14 @@
 //! Whatever fails here, the journal stays, and `retry-coverage report` picks it up.
 
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use super::counter::Share;
 use super::store::{self, KeyId, Store};
-use super::{gauge, mode, modules, os, pools, settings, start, thread, trouble};
-use crate::data::journal::{Finished, Holdings, Journal, Note, Record, Requests, Total};
+use super::{gauge, misuse, mode, modules, os, settings, start, thread, timeline, trouble};
+use crate::ambient::NameId;
+use crate::data::journal::{Finished, Holdings, Journal, Record, Requests, Timeline, Total};
 use crate::data::symbols::Symbols;
 use crate::data::{KINDS, append, journal_rows};
 
@@ -59,20 +59,17 @@ fn close() -> Option<Store> {
 fn write_totals(mut store: Store) -> Option<()> {
     for kind in KINDS {
         store.tables.iter().for_each(|table| table.pending(kind).publish(kind));
-        gauge::process(kind).observe(0);
-        for (message, counts) in [
-            ("record_free was given an address that was not live", &pools::UNKNOWN_FREES),
-            ("record_alloc was given an address that was still live", &pools::REPEATED_ALLOCS),
-        ] {
-            if let count @ 1.. = counts[kind as usize].load(Relaxed) {
-                store.write(&Record::Note(Note {
-                    kind,
-                    incomplete: false,
-                    count,
-                    message: message.into(),
-                }))?;
+        for label in 0..=store.name_count() {
+            if let Some(usage) = gauge::usage(kind, NameId(label)) {
+                store.write(&Record::Usage(usage))?;
             }
         }
+        gauge::sample(kind);
+        let samples = timeline::samples(kind);
+        if samples.len() > 1 {
+            store.write(&Record::Timeline(Timeline { kind, samples }))?;
+        }
+        misuse::notes(kind).try_for_each(|note| store.write(&Record::Note(note)))?;
     }
     for key in 1..=store.keys.len() as u32 {
         store.write(&Record::Total(total(&store, KeyId(key))))?;
@@ -104,10 +101,14 @@ fn total(store: &Store, key: KeyId) -> Total {
 
 fn write_rows(path: &Path) -> io::Result<()> {
     let journal = Journal::read(path)?;
+    append::append(&settings::get().out, &journal_rows::rows(&journal, &symbols_of(&journal)))?;
+    fs::remove_file(path)
+}
+
+pub(super) fn symbols_of(journal: &Journal) -> Symbols {
     // This name still opens our binary after it was deleted or rebuilt.
     let mut symbols = Symbols::with_spares(vec!["/proc/self/exe".into()]);
-    symbols.want(&journal);
+    symbols.want(journal);
     symbols.resolve(|| ());
-    append::append(&settings::get().out, &journal_rows::rows(&journal, &symbols))?;
-    fs::remove_file(path)
+    symbols
 }

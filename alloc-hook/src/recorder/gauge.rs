@@ -1,20 +1,25 @@
 //! Live bytes and their high-water marks, for the process and for each label.
 //!
-//! Live bytes stop rising only at a free, so a maximum is looked for just before each free and
-//! at exit. That finds what a check at every allocation would.
+//! Live bytes stop rising only at a free, and the gap also at a reserve. So a maximum is looked
+//! for just before each of those, and at exit. That finds what a check at every allocation would.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
 use super::pages::Pages;
 use super::store::NAME_BITS;
+use super::timeline;
 use crate::Kind;
 use crate::ambient::NameId;
+use crate::data::journal::Usage;
 
 /// The most HOST bytes that a busy thread keeps to itself. This bounds the error of a peak.
 const BATCH: u64 = 32 << 10;
 /// A thread is busy after this many allocations and frees. Until then it keeps nothing back.
 const EXACT_MOVES: u32 = 10_000;
+
+/// A change of live bytes below this, or below a 256th of the peak, would not show in a chart.
+const SAMPLE_STEP: u64 = 4 << 10;
 
 /// How many peaks (high half) and largest gaps (low half) a gauge has had.
 #[derive(Clone, Copy)]
@@ -38,6 +43,9 @@ pub(super) struct Gauge {
     peak: AtomicI64,
     gap: AtomicI64,
     epoch: AtomicU64,
+    most_reserved: AtomicI64,
+    /// `live` when the timeline was last told.
+    sampled: AtomicI64,
 }
 
 static PROCESS: [Gauge; 2] = [const { Gauge::new() }; 2];
@@ -56,6 +64,32 @@ pub(super) fn of_label(kind: Kind, label: NameId) -> Option<&'static Gauge> {
     Some(&LABELS.get_or_make(label.0)?[kind as usize])
 }
 
+/// Moves reserved bytes up or down.
+pub(super) fn reserve(kind: Kind, label: NameId, bytes: i64) {
+    for gauge in [process(kind)].into_iter().chain(of_label(kind, label)) {
+        gauge.observe(0);
+        let reserved = gauge.reserved.fetch_add(bytes, Relaxed).wrapping_add(bytes);
+        gauge.most_reserved.fetch_max(reserved, Relaxed);
+    }
+    sample(kind);
+}
+
+pub(super) fn sample(kind: Kind) {
+    let gauge = process(kind);
+    gauge.sampled.store(gauge.live(), Relaxed);
+    timeline::sample(kind, gauge.live(), gauge.reserved.load(Relaxed));
+}
+
+/// The final marks of a label, or of the process for no label. `None` if it never moved.
+pub(super) fn usage(kind: Kind, label: NameId) -> Option<Usage> {
+    let gauge =
+        if label == NameId::NONE { process(kind) } else { &LABELS.get(label.0)?[kind as usize] };
+    gauge.observe(0);
+    let [peak, reserved, gap] =
+        [&gauge.peak, &gauge.most_reserved, &gauge.gap].map(|mark| mark.load(Relaxed) as u64);
+    (peak > 0 || reserved > 0).then_some(Usage { kind, label: label.0, peak, reserved, gap })
+}
+
 impl Gauge {
     const fn new() -> Self {
         Self {
@@ -64,12 +98,19 @@ impl Gauge {
             peak: AtomicI64::new(0),
             gap: AtomicI64::new(0),
             epoch: AtomicU64::new(0),
+            most_reserved: AtomicI64::new(0),
+            sampled: AtomicI64::new(0),
         }
     }
 
     #[inline(always)]
     pub fn epoch(&self) -> Epoch {
         Epoch(self.epoch.load(Relaxed))
+    }
+
+    #[inline]
+    pub fn live(&self) -> i64 {
+        self.live.load(Relaxed)
     }
 
     /// Takes note of a maximum, given what the calling thread has not yet published.
@@ -103,6 +144,11 @@ pub(super) struct Pending {
 }
 
 impl Pending {
+    #[inline]
+    pub fn bytes(&self) -> i64 {
+        self.bytes.load(Relaxed)
+    }
+
     #[inline(always)]
     pub fn raise(&self, kind: Kind, label: NameId, bytes: i64) {
         self.switch_to(kind, label);
@@ -140,7 +186,13 @@ impl Pending {
     #[inline(never)]
     pub fn publish(&self, kind: Kind) {
         let bytes = self.bytes.swap(0, Relaxed);
-        process(kind).live.fetch_add(bytes, Relaxed);
+        let gauge = process(kind);
+        let live = gauge.live.fetch_add(bytes, Relaxed).wrapping_add(bytes);
+        if live.abs_diff(gauge.sampled.load(Relaxed))
+            > SAMPLE_STEP.max(gauge.peak.load(Relaxed) as u64 / 256)
+        {
+            sample(kind);
+        }
         if let Some(gauge) = of_label(kind, NameId(self.label.load(Relaxed))) {
             gauge.live.fetch_add(bytes, Relaxed);
         }

@@ -1,7 +1,8 @@
-//! The four calls of `GlobalAlloc` while the recorder is involved.
+//! The four calls of `GlobalAlloc` while the recorder or a watch is involved.
 //!
-//! Each has the contract of its namesake. What the recorder allocates for itself comes from
-//! `System`, so an inner allocator that counts, limits or locks never sees it.
+//! Each has the contract of its namesake. While blocks carry trailers, what the recorder
+//! allocates for itself comes from `System`, so an inner allocator that counts, limits or locks
+//! never sees it.
 
 #![allow(unsafe_code)]
 
@@ -9,8 +10,9 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr;
 
 use super::account::{self, Request};
+use super::mode::Mode;
 use super::trailer::{self, Trailer};
-use super::{mode, start, thread};
+use super::{mode, start, thread, watch};
 use crate::Kind;
 
 #[inline(never)]
@@ -35,9 +37,24 @@ fn allocate(
     if !mode.is_settled() {
         mode = start::settle();
     }
-    if !mode.has_trailers() {
-        return take(inner, layout);
+    let block =
+        if mode.has_trailers() { with_trailer(layout, inner, take) } else { take(inner, layout) };
+    if mode.is_watched() {
+        watch::allocated(Kind::Host, address(block), layout.size());
     }
+    block
+}
+
+fn address(block: *mut u8) -> Option<usize> {
+    (!block.is_null()).then_some(block.addr())
+}
+
+#[inline(always)]
+fn with_trailer(
+    layout: Layout,
+    inner: &dyn GlobalAlloc,
+    take: impl Fn(&dyn GlobalAlloc, Layout) -> *mut u8,
+) -> *mut u8 {
     let size = layout.size();
     let internal = thread::is_busy();
     let block = match trailer::padded(size, layout.align()) {
@@ -60,7 +77,11 @@ fn allocate(
 
 #[inline(never)]
 pub(crate) unsafe fn dealloc(block: *mut u8, layout: Layout, inner: &dyn GlobalAlloc) {
-    if !mode::get().has_trailers() {
+    let mode = mode::get();
+    if mode.is_watched() {
+        watch::freed(Kind::Host, block.addr());
+    }
+    if !mode.has_trailers() {
         // SAFETY: the block came from `inner` with this layout.
         return unsafe { inner.dealloc(block, layout) };
     }
@@ -83,7 +104,31 @@ pub(crate) unsafe fn realloc(
     size: usize,
     inner: &dyn GlobalAlloc,
 ) -> *mut u8 {
-    if !mode::get().has_trailers() {
+    let mode = mode::get();
+    if !mode.is_watched() {
+        // SAFETY: the arguments are the caller's.
+        return unsafe { resize(mode, block, layout, size, inner) };
+    }
+    let mut moved = ptr::null_mut();
+    watch::resized(block.addr(), size, || {
+        // SAFETY: the arguments are the caller's.
+        moved = unsafe { resize(mode, block, layout, size, inner) };
+        address(moved)
+    });
+    moved
+}
+
+/// # Safety
+/// As for `GlobalAlloc::realloc`.
+#[inline(always)]
+unsafe fn resize(
+    mode: Mode,
+    block: *mut u8,
+    layout: Layout,
+    size: usize,
+    inner: &dyn GlobalAlloc,
+) -> *mut u8 {
+    if !mode.has_trailers() {
         // SAFETY: the block came from `inner` with this layout.
         return unsafe { inner.realloc(block, layout, size) };
     }

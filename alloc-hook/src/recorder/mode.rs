@@ -10,6 +10,8 @@ const TRAILERS: u32 = 2;
 /// One thread is setting the recorder up.
 const STARTING: u32 = 4;
 const RECORDING: u32 = 8;
+/// The bits from here up count the open watches.
+const ONE_WATCH: u32 = 16;
 
 static MODE: AtomicU32 = AtomicU32::new(UNDECIDED);
 
@@ -41,7 +43,27 @@ pub(super) fn stop() -> bool {
     Mode(MODE.fetch_and(!RECORDING, AcqRel)).is_recording()
 }
 
+/// Whether our allocator is the global one, given a closure that allocates.
+pub(crate) fn is_installed(allocate: fn()) -> bool {
+    allocate();
+    get().0 & UNDECIDED == 0
+}
+
+/// Only once the mode is decided.
+pub(super) fn watch() {
+    MODE.fetch_add(ONE_WATCH, AcqRel);
+}
+
+pub(super) fn unwatch() {
+    MODE.fetch_sub(ONE_WATCH, AcqRel);
+}
+
 impl Mode {
+    #[inline(always)]
+    pub fn is_watched(self) -> bool {
+        self.0 >= ONE_WATCH
+    }
+
     #[inline(always)]
     pub fn is_settled(self) -> bool {
         self.0 & (UNDECIDED | STARTING) == 0

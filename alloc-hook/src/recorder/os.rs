@@ -78,6 +78,11 @@ pub(super) fn register(handlers: Handlers) -> io::Result<()> {
     Ok(())
 }
 
+pub(super) fn call_in_forked_child(handler: extern "C" fn()) {
+    // SAFETY: the handler is a safe function.
+    unsafe { libc::pthread_atfork(None, None, Some(handler)) };
+}
+
 /// Has the thread-exit handler run when the calling thread ends.
 pub(super) fn call_at_thread_exit() {
     if let Some(&key) = THREAD_EXIT.get() {

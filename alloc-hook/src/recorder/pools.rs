@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::fast::FixedState;
 
 use super::account::{self, Request};
+use super::misuse::Misuse;
+use super::reserve::MOST_BYTES;
 use super::trailer::Trailer;
-use super::{mode, thread};
+use super::{mode, thread, watch};
 use crate::Kind;
 
 type Blocks = HashMap<usize, (Trailer, usize), FixedState>;
@@ -18,21 +18,19 @@ type Blocks = HashMap<usize, (Trailer, usize), FixedState>;
 static BLOCKS: [Mutex<Blocks>; 2] =
     [const { Mutex::new(HashMap::with_hasher(FixedState::with_seed(0))) }; 2];
 
-/// Calls of `record_free` for an address that was not live, by kind.
-pub(super) static UNKNOWN_FREES: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
-/// Calls of `record_alloc` for an address that was still live, by kind.
-pub(super) static REPEATED_ALLOCS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
-
 #[inline(never)]
 pub(crate) fn pool_alloc(kind: Kind, address: usize, size: usize) {
+    let size = size.min(MOST_BYTES);
+    if mode::get().is_watched() {
+        watch::allocated(kind, Some(address), size);
+    }
     if !mode::get().is_recording() || thread::is_busy() {
         return;
     }
     // The address is in use again, so whatever was there has gone.
     if release(kind, address) {
-        REPEATED_ALLOCS[kind as usize].fetch_add(1, Relaxed);
+        Misuse::RepeatedAlloc.count(kind);
     }
-    let size = size.min(isize::MAX as usize);
     let owner = account::allocated(Request { kind, size, growth: size, granted: true });
     thread::busy(|| {
         BLOCKS[kind as usize].lock().ok()?.insert(address, (Trailer::new(owner), size))
@@ -40,8 +38,11 @@ pub(crate) fn pool_alloc(kind: Kind, address: usize, size: usize) {
 }
 
 pub(crate) fn pool_free(kind: Kind, address: usize) {
+    if mode::get().is_watched() {
+        watch::freed(kind, address);
+    }
     if mode::get().is_recording() && !thread::is_busy() && !release(kind, address) {
-        UNKNOWN_FREES[kind as usize].fetch_add(1, Relaxed);
+        Misuse::UnknownFree.count(kind);
     }
 }
 

@@ -220,6 +220,10 @@ impl Store {
         Some(id)
     }
 
+    pub fn name_count(&self) -> u32 {
+        self.names.len() as u32
+    }
+
     pub fn take_table(&mut self) -> &'static Table {
         self.idle_tables.pop().unwrap_or_else(|| {
             let table = Box::leak(Box::new(Table::new(self.tables.len() as u32)));

@@ -7,7 +7,7 @@ use super::counter::Counter;
 use super::gauge::Pending;
 use super::pages::{PAGE, Pages};
 use super::store::{self, KEY_BITS, KeyId};
-use super::{mode, os, settings, trouble};
+use super::{gauge, mode, os, settings, trouble};
 use crate::Kind;
 use crate::ambient::{Ambient, NameId};
 use crate::data::KINDS;
@@ -112,4 +112,10 @@ pub(crate) fn current_test() -> NameId {
         NameId::NONE => NAME.get().unwrap_or_default(),
         handed_over => handed_over,
     }
+}
+
+#[inline]
+pub(crate) fn live_bytes() -> usize {
+    let own = TABLE.get().map_or(0, |table| table.pending(Kind::Host).bytes());
+    gauge::process(Kind::Host).live().wrapping_add(own).max(0) as usize
 }

@@ -10,6 +10,8 @@ use crate::view::words::counted;
 #[derive(Debug, Default, Serialize)]
 pub struct Health {
     pub processes: u64,
+    /// The Cargo packages whose tests recorded.
+    pub packages: Vec<String>,
     /// Each reason that the data is incomplete.
     pub problems: Vec<String>,
     pub warnings: Vec<String>,
@@ -42,7 +44,9 @@ impl Health {
         let later = data.entries.iter().filter_map(|entry| entry.status.as_ref().err());
         warnings.extend(later.map(|status| format!("rows with the unknown status {status:?} are not shown; a later retry-coverage-cli may know it")));
         warnings.dedup();
-        Self { processes: started, problems, warnings }
+        let packages = data.with_status(Status::Started).map(|entry| entry.detail.clone());
+        let packages = packages.filter(|package| !package.is_empty()).collect();
+        Self { processes: started, packages, problems, warnings }
     }
 
     pub fn is_complete(&self) -> bool {

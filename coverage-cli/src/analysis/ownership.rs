@@ -12,7 +12,9 @@ pub enum Owner {
     Own,
     /// Own for all that we know: the frame has no path to judge by.
     Perhaps,
-    /// A dependency, or own code that `--skip` steps over.
+    /// Own code that `--skip` steps over.
+    Skipped,
+    /// A dependency.
     Other,
     /// Toolchain, JVM, or a mark.
     System,
@@ -76,14 +78,17 @@ pub fn judge(
                 .fold(false, |found, pattern| pattern.matches(frame, canonical) | found)
         };
         let (is_chosen, is_skipped) = (any(&mut own), any(&mut skip));
-        match frame.file {
+        let owner = match frame.file {
             _ if is_system(frame) => Owner::System,
-            _ if is_skipped => Owner::Other,
             _ if is_chosen => Owner::Own,
             _ if !own.is_empty() => Owner::Other,
             Some(file) if dependency(file).is_some() => Owner::Other,
             Some(_) => Owner::Own,
             None => Owner::Perhaps,
+        };
+        match owner {
+            Owner::Own | Owner::Perhaps if is_skipped => Owner::Skipped,
+            owner => owner,
         }
     };
     let owners = frames.iter().zip(canonical).map(judge_one).collect();
@@ -100,6 +105,7 @@ fn is_system(Frame { function, file, .. }: Frame<'_>) -> bool {
     ["java.", "javax.", "jdk.", "sun.", "scala."]
         .iter()
         .any(|package| function.starts_with(package))
+        || function.contains(".access$")
         || match file {
             Some(file) => {
                 file == "Native Method"
@@ -112,8 +118,14 @@ fn is_system(Frame { function, file, .. }: Frame<'_>) -> bool {
         }
 }
 
-/// The place of the site in a stack, innermost first.
-pub fn site_in(mut stack: impl Iterator<Item = (Owner, bool)> + Clone) -> Option<usize> {
+/// The place of the site in a stack, innermost first. If every own frame is skipped, the
+/// outermost stands in, so that `--skip` cannot hide a stack from the gate.
+pub fn site_in(stack: impl Iterator<Item = (Owner, bool)> + Clone) -> Option<usize> {
     let has_paths = stack.clone().any(|(owner, has_path)| has_path && owner != Owner::System);
-    stack.position(|(owner, _)| owner == Owner::Own || owner == Owner::Perhaps && !has_paths)
+    let own = stack
+        .clone()
+        .position(|(owner, _)| owner == Owner::Own || owner == Owner::Perhaps && !has_paths);
+    own.or_else(|| {
+        Some(stack.enumerate().filter(|(_, (owner, _))| *owner == Owner::Skipped).last()?.0)
+    })
 }

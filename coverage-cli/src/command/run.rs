@@ -65,7 +65,7 @@ impl Args {
             health.tell();
             let (runs, path) = (counted(health.processes, "program run"), self.output.display());
             console::note(format_args!(
-                "recorded {runs} in {path}; `retry-coverage report` shows the sites"
+                "recorded {runs} in {path}; `retry-coverage report {path}` shows the sites"
             ));
         }
         if !status.success() {

@@ -20,6 +20,17 @@ pub struct Report<'a> {
     sites: Vec<SiteRecord<'a>>,
     scopes: Vec<SiteRecord<'a>>,
     nested: Vec<Nested<'a>>,
+    labels: Vec<Usage<'a>>,
+}
+
+/// The empty label is the whole process.
+#[derive(Serialize)]
+struct Usage<'a> {
+    kind: &'static str,
+    label: &'a str,
+    peak_bytes: Option<u64>,
+    reserved_bytes: Option<u64>,
+    gap_bytes: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -121,7 +132,18 @@ impl<'a> Report<'a> {
                 count: entry.numbers.count,
             }
         });
+        let labels = analysis.data.with_status(Status::Usage).map(|entry| {
+            let Numbers { peak_bytes, reserved_bytes, gap_bytes, .. } = entry.numbers;
+            Usage {
+                kind: entry.kind.as_str(),
+                label: &entry.label,
+                peak_bytes,
+                reserved_bytes,
+                gap_bytes,
+            }
+        });
         Self {
+            labels: labels.collect(),
             complete: analysis.health.is_complete(),
             health: &analysis.health,
             sort: analysis.sort.unwrap_or_default(),

@@ -2,7 +2,7 @@
 
 use retry_coverage::data::KINDS;
 
-use super::words::{self, COLUMNS, counted};
+use super::words::{self, counted};
 use crate::analysis::Analysis;
 use crate::analysis::site::Site;
 
@@ -30,9 +30,29 @@ pub fn summary(analysis: &Analysis<'_>) -> String {
         text += &format!(
             "## {kind}: {}\n\n{}",
             words::headline(&totals),
-            table(analysis.sites_of(kind))
+            table(analysis, analysis.sites_of(kind))
         );
         text.extend(words::remainders(&totals).map(|remainder| format!("{remainder}.\n\n")));
+    }
+    let (usage, more) = words::usage(analysis, TOP);
+    if !usage.is_empty() {
+        text += &format!(
+            "## Live against reserved\n\n| label | {} |\n|---|--:|--:|--:|\n",
+            words::USAGE_COLUMNS.join(" | ")
+        );
+        text.extend(
+            usage
+                .iter()
+                .map(|(name, cells)| format!("| {} | {} |\n", cell(name), cells.join(" | "))),
+        );
+        text += &if more > 0 {
+            format!("\nAnd {}.\n\n", counted(more as u64, "more label"))
+        } else {
+            "\n".into()
+        };
+    }
+    if !analysis.leaks.is_empty() {
+        text += &format!("## Leaked\n\n{}", table(analysis, analysis.leaks.iter()));
     }
     text
 }
@@ -49,18 +69,23 @@ pub fn health(analysis: &Analysis<'_>) -> String {
         + &list("Warnings", &analysis.health.warnings)
 }
 
-pub fn table<'a>(sites: impl Iterator<Item = &'a Site<'a>> + Clone) -> String {
+pub fn table<'a>(
+    analysis: &Analysis<'_>,
+    sites: impl Iterator<Item = &'a Site<'a>> + Clone,
+) -> String {
     let mut text = String::new();
     for site in sites.clone().take(TOP) {
         if text.is_empty() {
-            text +=
-                &format!("| site | where | {} |\n|---|---|--:|--:|--:|--:|\n", COLUMNS.join(" | "));
+            text += &format!(
+                "| site | where | {} |\n|---|---|--:|--:|--:|--:|\n",
+                words::columns(analysis.sort).join(" | ")
+            );
         }
         text += &format!(
             "| {} | {} | {} |\n",
             cell(&site.function),
             cell(&site.place()),
-            words::figures(&site.numbers).join(" | ")
+            words::figures(&site.numbers, analysis.sort).join(" | ")
         );
     }
     if let more @ 1.. = sites.count().saturating_sub(TOP) {

@@ -3,10 +3,12 @@
 use retry_coverage::data::KINDS;
 use retry_coverage::data::row::Status;
 
-use super::words::{self, COLUMNS, counted};
+use super::words::{self, counted};
 use crate::analysis::Analysis;
 use crate::analysis::site::Site;
 use crate::console::{BAD, BOLD, DIM};
+
+const USAGE_ROWS: usize = 8;
 
 pub fn report(analysis: &Analysis<'_>, top: usize) -> String {
     let mut text = String::new();
@@ -15,14 +17,29 @@ pub fn report(analysis: &Analysis<'_>, top: usize) -> String {
             "{BAD}INCOMPLETE{BAD:#}: data is missing, so there may be more than this. The warnings say why.\n\n"
         );
     }
+    if let processes @ 1.. = analysis.health.processes {
+        let packages = analysis.health.packages.join(", ");
+        let of = if packages.is_empty() { "" } else { " of " };
+        text += &format!(
+            "{DIM}Recorded {}{of}{packages}. Held is what a site held when its process peaked.{DIM:#}\n\n",
+            counted(processes, "program run")
+        );
+    }
     for kind in KINDS {
         let totals = analysis.totals(kind);
         text += &format!("{BOLD}{kind}: {}{BOLD:#}\n", words::headline(&totals));
-        text += &table(analysis.sites_of(kind), top);
+        text += &table(analysis, analysis.sites_of(kind), top);
         text.extend(
             words::remainders(&totals).map(|remainder| format!("  {DIM}{remainder}{DIM:#}\n")),
         );
         text += "\n";
+    }
+    text += &usage(analysis);
+    if !analysis.leaks.is_empty() {
+        text += &format!(
+            "{BOLD}Leaked: allocated under a label, and live at exit{BOLD:#}\n{}\n",
+            table(analysis, analysis.leaks.iter(), top)
+        );
     }
     let nested = analysis.data.with_status(Status::Nested).count() as u64;
     if nested > 0 {
@@ -34,12 +51,19 @@ pub fn report(analysis: &Analysis<'_>, top: usize) -> String {
     text
 }
 
-pub fn table<'a>(sites: impl Iterator<Item = &'a Site<'a>> + Clone, top: usize) -> String {
+pub fn table<'a>(
+    analysis: &Analysis<'_>,
+    sites: impl Iterator<Item = &'a Site<'a>> + Clone,
+    top: usize,
+) -> String {
     let row = |cells: [String; 4]| cells.map(|cell| format!("{cell:>11}")).concat();
     let mut text = String::new();
     for site in sites.clone().take(top) {
         if text.is_empty() {
-            text += &format!("{DIM}{}  site{DIM:#}\n", row(COLUMNS.map(String::from)));
+            text += &format!(
+                "{DIM}{}  site{DIM:#}\n",
+                row(words::columns(analysis.sort).map(String::from))
+            );
         }
         let refused = if site.was_refused() {
             format!("  {BAD}out of memory here{BAD:#}")
@@ -48,7 +72,7 @@ pub fn table<'a>(sites: impl Iterator<Item = &'a Site<'a>> + Clone, top: usize) 
         };
         text += &format!(
             "{}  {}  {DIM}{}{DIM:#}{refused}\n",
-            row(words::figures(&site.numbers)),
+            row(words::figures(&site.numbers, analysis.sort)),
             site.function,
             site.place()
         );
@@ -57,4 +81,20 @@ pub fn table<'a>(sites: impl Iterator<Item = &'a Site<'a>> + Clone, top: usize) 
         text += &format!("  {DIM}and {}{DIM:#}\n", counted(more as u64, "more site"));
     }
     text
+}
+
+fn usage(analysis: &Analysis<'_>) -> String {
+    let (rows, more) = words::usage(analysis, USAGE_ROWS);
+    let line = |cells: &[String; 3], name: &str| {
+        format!("{}  {name}", cells.each_ref().map(|cell| format!("{cell:>14}")).concat())
+    };
+    let mut text: String = rows.iter().map(|(name, cells)| line(cells, name) + "\n").collect();
+    if more > 0 {
+        text += &format!("  {DIM}and {}{DIM:#}\n", counted(more as u64, "more label"));
+    }
+    if rows.is_empty() {
+        text
+    } else {
+        format!("{DIM}{}{DIM:#}\n{text}\n", line(&words::USAGE_COLUMNS.map(String::from), "label"))
+    }
 }

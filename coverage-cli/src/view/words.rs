@@ -1,11 +1,14 @@
 //! Figures and sentences that several views share.
 
+use std::cmp::Reverse;
+
 use bytesize::ByteSize;
-use retry_coverage::data::row::Numbers;
+use retry_coverage::data::row::{Numbers, Status};
 
-use crate::analysis::Totals;
+use crate::analysis::{Analysis, Sort, Totals};
+use crate::dataset::Entry;
 
-pub const COLUMNS: [&str; 4] = ["held", "bytes", "count", "largest"];
+pub const USAGE_COLUMNS: [&str; 3] = ["peak live", "peak reserved", "largest gap"];
 
 pub fn size(bytes: impl Into<Option<u64>>) -> String {
     bytes.into().map_or("?".into(), |bytes| ByteSize(bytes).display().iec().to_string())
@@ -20,11 +23,16 @@ pub fn percent(percent: f64) -> String {
     format!("{:.1}%", (percent * 10.0).floor() / 10.0)
 }
 
-/// The figures under [`COLUMNS`].
-pub fn figures(numbers: &Numbers) -> [String; 4] {
+/// The gap takes the first column when it is what the sites are ranked by.
+pub fn columns(sort: Option<Sort>) -> [&'static str; 4] {
+    [if sort == Some(Sort::Gap) { "at gap" } else { "held" }, "bytes", "count", "largest"]
+}
+
+/// The figures under [`columns`].
+pub fn figures(numbers: &Numbers, sort: Option<Sort>) -> [String; 4] {
     let at_least = if numbers.lower_bound { "≥" } else { "" };
     [
-        size(numbers.peak_bytes),
+        size(if sort == Some(Sort::Gap) { numbers.gap_bytes } else { numbers.peak_bytes }),
         format!("{at_least}{}", size(numbers.bytes)),
         format!("{at_least}{}", indicatif::HumanCount(numbers.count)),
         size(numbers.max_bytes),
@@ -56,4 +64,19 @@ pub fn remainders(totals: &Totals) -> impl Iterator<Item = String> {
         let bytes = numbers.bytes.map(|bytes| format!(" ({})", size(bytes))).unwrap_or_default();
         format!("{}{bytes} {why}", counted(numbers.count, "allocation"))
     })
+}
+
+/// The labels with the largest gaps, each with its figures under [`USAGE_COLUMNS`], and how many
+/// more there are.
+pub fn usage(analysis: &Analysis<'_>, most: usize) -> (Vec<(String, [String; 3])>, usize) {
+    let mut entries: Vec<_> = analysis.data.with_status(Status::Usage).collect();
+    entries.sort_by_key(|entry| (!entry.label.is_empty(), Reverse(entry.numbers.gap_bytes)));
+    let rows = entries.iter().take(most).map(|Entry { kind, label, numbers, .. }| {
+        let name = if label.is_empty() { "(whole process)" } else { label };
+        (
+            format!("{kind} {name}"),
+            [numbers.peak_bytes, numbers.reserved_bytes, numbers.gap_bytes].map(size),
+        )
+    });
+    (rows.collect(), entries.len().saturating_sub(most))
 }

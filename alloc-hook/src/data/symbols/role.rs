@@ -38,6 +38,7 @@ pub fn of(function: &str, place: Option<&Place>) -> Role {
     let package = place.and_then(|place| dependency(&place.shown));
     match place {
         _ if named("retry_coverage::") => Role::Plumbing,
+        _ if named("doctest_runner_") => Role::Harness,
         Some(place) if place.is_ours => Role::Plumbing,
         Some(place) if package == Some("std") && place.shown.contains("/test/src/") => {
             Role::Harness

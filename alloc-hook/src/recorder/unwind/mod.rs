@@ -2,6 +2,8 @@
 
 mod portable;
 
+pub(super) use portable::return_addresses;
+
 use crate::data::journal::NodeId;
 
 /// The most frames kept of one stack. Outer ones are replaced by a mark.

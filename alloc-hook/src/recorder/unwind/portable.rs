@@ -9,7 +9,14 @@ use crate::recorder::{store, thread};
 
 #[inline(never)]
 pub(super) fn current_stack() -> Option<NodeId> {
-    let mut frames = thread::busy(|| Some(return_addresses()))?;
+    let mut frames = thread::busy(|| {
+        Some(
+            return_addresses()
+                .into_iter()
+                .map(|address| FrameAddress(address as u64))
+                .collect::<Vec<_>>(),
+        )
+    })?;
     let cut = frames.len() > MOST_FRAMES;
     for frame in &mut frames {
         *frame = modules::frame_address(frame.0 as usize)?;
@@ -21,11 +28,11 @@ pub(super) fn current_stack() -> Option<NodeId> {
 }
 
 /// Innermost first, and one more than are kept if the stack is too deep.
-fn return_addresses() -> Vec<FrameAddress> {
+pub(in crate::recorder) fn return_addresses() -> Vec<usize> {
     let mut frames = Vec::with_capacity(120);
     let collect = |frame: &backtrace::Frame| {
         if !frame.ip().is_null() {
-            frames.push(FrameAddress(frame.ip() as u64));
+            frames.push(frame.ip().addr());
         }
         frames.len() <= MOST_FRAMES
     };

@@ -1,0 +1,70 @@
+//! What the engine's own accounting believes, by consumer and label.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use foldhash::fast::FixedState;
+
+use super::misuse::Misuse;
+use super::{gauge, mode, thread};
+use crate::Kind;
+use crate::ambient::{Ambient, NameId};
+
+/// Consumer → the bytes that it holds under each label.
+type Books = HashMap<Box<str>, Vec<(NameId, usize)>, FixedState>;
+
+static BOOKS: [Mutex<Books>; 2] =
+    [const { Mutex::new(HashMap::with_hasher(FixedState::with_seed(0))) }; 2];
+
+/// More than any machine has, and small enough that sums of it do not wrap.
+pub(super) const MOST_BYTES: usize = (1_u64 << 52).wrapping_sub(1) as usize;
+
+fn with_books(kind: Kind, work: impl FnOnce(&mut Books, NameId)) {
+    if !mode::get().is_recording() || thread::is_busy() {
+        return;
+    }
+    let Some(table) = thread::table() else { return };
+    table.pending(kind).publish(kind);
+    thread::busy(|| {
+        work(&mut *BOOKS[kind as usize].lock().ok()?, Ambient::current().label);
+        Some(())
+    });
+}
+
+pub(crate) fn reserve(kind: Kind, consumer: &str, bytes: usize) {
+    with_books(kind, |books, label| {
+        let shares = books.entry(consumer.into()).or_default();
+        let index = shares.iter().position(|share| share.0 == label).unwrap_or_else(|| {
+            shares.push((label, 0));
+            shares.len() - 1
+        });
+        let bytes = bytes.min(MOST_BYTES - shares[index].1);
+        shares[index].1 += bytes;
+        gauge::reserve(kind, label, bytes as i64);
+    });
+}
+
+/// A reservation is often dropped outside its label, so what the current label lacks comes off
+/// the others, oldest first.
+pub(crate) fn release(kind: Kind, consumer: &str, mut bytes: usize) {
+    with_books(kind, |books, label| {
+        if let Some(shares) = books.get_mut(consumer) {
+            for only_current in [true, false] {
+                for (owner, held) in
+                    shares.iter_mut().filter(|share| !only_current || share.0 == label)
+                {
+                    let taken = bytes.min(*held);
+                    (*held, bytes) = (*held - taken, bytes - taken);
+                    gauge::reserve(kind, *owner, -(taken as i64));
+                }
+            }
+            shares.retain(|share| share.1 > 0);
+            if shares.is_empty() {
+                books.remove(consumer);
+            }
+        }
+        if bytes > 0 {
+            Misuse::OverRelease.count(kind);
+        }
+    });
+}
