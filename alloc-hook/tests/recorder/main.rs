@@ -2,9 +2,11 @@
 
 #![cfg(target_os = "linux")]
 
+mod assertions;
 mod counts;
 mod futures;
 mod labels;
+mod memory;
 mod output;
 mod scopes;
 mod settings;

@@ -18,3 +18,18 @@ pub use rows::{Row, Rows};
 pub fn allocate_once(bytes: usize) {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(bytes)));
 }
+
+/// Makes exactly one HOST allocation, and returns it.
+#[inline(never)]
+pub fn hold(bytes: usize) -> Vec<u8> {
+    std::hint::black_box(Vec::with_capacity(bytes))
+}
+
+/// The message with which `step` panics.
+#[track_caller]
+pub fn failure<T>(step: impl FnOnce() -> T) -> String {
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(step));
+    let payload = outcome.map(drop).expect_err("it did not panic");
+    let literal = payload.downcast_ref::<&str>().map(|text| text.to_string());
+    literal.or(payload.downcast_ref().cloned()).unwrap()
+}

@@ -17,6 +17,7 @@ pub struct Row {
     pub test: String,
     pub peak_bytes: Option<u64>,
     pub gap_bytes: Option<u64>,
+    pub reserved_bytes: Option<u64>,
     pub detail: String,
 }
 

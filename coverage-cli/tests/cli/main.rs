@@ -6,6 +6,8 @@ mod gate_builds;
 mod help;
 mod journals;
 mod jvm;
+mod memory;
+mod memory_model;
 mod merge;
 mod publish;
 mod report;
