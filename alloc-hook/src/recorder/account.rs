@@ -96,12 +96,10 @@ fn find_key(request: Request) -> Option<KeyId> {
         }
         return Some(key);
     }
-    let subject = if request.size < settings::min_size() && request.granted {
-        Subject::Skipped
-    } else {
-        Subject::Stack(unwind::current_stack()?)
-    };
-    store::key(request.kind, subject, label)
+    if request.size < settings::min_size() && request.granted {
+        return store::key(request.kind, Subject::Skipped, label);
+    }
+    unwind::current_key(request.kind, label)
 }
 
 /// Writes a counter to the journal, so that a killed process leaves a lower bound.

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use super::counter::Share;
 use super::store::{self, KeyId, Store};
-use super::{gauge, misuse, mode, modules, os, settings, start, thread, timeline, trouble};
+use super::{gauge, misuse, mode, modules, os, settings, start, thread, timeline, trouble, unwind};
 use crate::ambient::NameId;
 use crate::data::journal::{Finished, Holdings, Journal, Record, Requests, Timeline, Total};
 use crate::data::symbols::Symbols;
@@ -71,6 +71,7 @@ fn write_totals(mut store: Store) -> Option<()> {
         }
         misuse::notes(kind).try_for_each(|note| store.write(&Record::Note(note)))?;
     }
+    unwind::notes().into_iter().try_for_each(|note| store.write(&Record::Note(note)))?;
     for key in 1..=store.keys.len() as u32 {
         store.write(&Record::Total(total(&store, KeyId(key))))?;
     }

@@ -38,6 +38,15 @@ impl Loaded<'_> {
         loads.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or(0..0)
     }
 
+    /// The readable segment that holds `.eh_frame_hdr`, and that section's address.
+    pub fn unwind_tables(&self) -> Option<(Range<usize>, usize)> {
+        let header = self.segments(libc::PT_GNU_EH_FRAME).next()?.1.start;
+        let holds = |(segment, range): &(&ProgramHeader, Range<usize>)| {
+            range.contains(&header) && segment.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R
+        };
+        Some((self.segments(libc::PT_LOAD).find(holds)?.1, header))
+    }
+
     fn build_id(&self) -> Option<Vec<u8>> {
         self.segments(libc::PT_NOTE).find_map(|(header, range)| {
             // SAFETY: note segments lie in mapped memory, and the loader's lock keeps it so.

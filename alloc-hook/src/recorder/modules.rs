@@ -31,6 +31,7 @@ impl FrameAddress {
 pub(super) struct Permanent {
     bias: usize,
     span: Range<usize>,
+    unwind_tables: Option<(Range<usize>, usize)>,
 }
 
 static PERMANENT: OnceLock<Vec<Permanent>> = OnceLock::new();
@@ -48,7 +49,14 @@ pub(super) fn read_permanent() -> Vec<Module> {
     let ours = read_permanent as fn() -> _ as usize;
     let mut all = Vec::new();
     each_loaded(&mut |loaded| {
-        all.push((Permanent { bias: loaded.bias, span: loaded.span() }, loaded.describe()));
+        all.push((
+            Permanent {
+                bias: loaded.bias,
+                span: loaded.span(),
+                unwind_tables: loaded.unwind_tables(),
+            },
+            loaded.describe(),
+        ));
         ControlFlow::Continue(())
     });
     let last = all.iter().position(|(module, _)| module.bias == interpreter).unwrap_or(0);
@@ -97,4 +105,16 @@ pub(super) fn locate(FrameAddress(frame): FrameAddress) -> (u32, u64) {
 pub(super) fn executable_outlives_process() -> bool {
     std::env::current_exe()
         .is_ok_and(|path| path.exists() && !path.to_string_lossy().contains("rustdoctest"))
+}
+
+/// For an address in a permanent module: the segment with its unwind tables, and their index.
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+#[allow(unsafe_code)]
+pub(super) fn unwind_tables(address: usize) -> Option<(&'static [u8], usize)> {
+    let (segment, header) = permanent(address)?.1.unwind_tables.as_ref()?;
+    // SAFETY: the segment is mapped read-only for as long as the recorder is.
+    Some((
+        unsafe { std::slice::from_raw_parts(segment.start as *const u8, segment.len()) },
+        *header,
+    ))
 }

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::unwind::{self, Unwinder};
 use super::{os, trouble};
 use crate::data::variables::{DEFER, MIN_SIZE, OUT};
 
@@ -50,6 +51,17 @@ fn read() -> Settings {
             )),
         }
     }
+    unwind::choose(match text(c"RETRY_COVERAGE_UNWINDER").as_deref() {
+        None | Some("tuned") => Unwinder::Tuned,
+        Some("portable") => Unwinder::Portable,
+        Some("verify") => Unwinder::Verify,
+        Some(other) => {
+            trouble::warn(format_args!(
+                "RETRY_COVERAGE_UNWINDER={other:?} is not tuned, portable or verify, so tuned is used"
+            ));
+            Unwinder::Tuned
+        }
+    });
     let path = |name| os::with_env(name, |value: &OsStr| PathBuf::from(value));
     // Cargo starts each package's tests in that package's folder, and leaves PWD as it was.
     let typed_in = path(c"PWD").filter(|folder| folder.is_absolute());

@@ -4,11 +4,11 @@ mod checklist;
 pub mod flamegraphs;
 pub mod gate;
 pub mod github;
-pub mod sarif;
 pub mod json;
 pub mod markdown;
 pub mod page;
 pub mod rerun;
+pub mod sarif;
 pub mod terminal;
 pub mod words;
 

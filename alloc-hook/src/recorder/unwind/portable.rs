@@ -7,34 +7,37 @@ use crate::data::journal::NodeId;
 use crate::recorder::modules::{self, FrameAddress};
 use crate::recorder::{store, thread};
 
+/// Room for the unwinder's own frames, which come first.
+const SPARE_FRAMES: usize = 32;
+
 #[inline(never)]
-pub(super) fn current_stack() -> Option<NodeId> {
-    let mut frames = thread::busy(|| {
-        Some(
-            return_addresses()
-                .into_iter()
-                .map(|address| FrameAddress(address as u64))
-                .collect::<Vec<_>>(),
-        )
-    })?;
-    let cut = frames.len() > MOST_FRAMES;
-    for frame in &mut frames {
-        *frame = modules::frame_address(frame.0 as usize)?;
-    }
-    if cut {
-        frames[MOST_FRAMES] = FrameAddress::CUT;
-    }
-    store::stack(&frames)
+pub(super) fn addresses() -> Option<Vec<FrameAddress>> {
+    thread::busy(|| {
+        Some(return_addresses().into_iter().map(|address| FrameAddress(address as u64)).collect())
+    })
 }
 
-/// Innermost first, and one more than are kept if the stack is too deep.
+/// The node of a stack of return addresses, which are overwritten.
+pub(super) fn stack(frames: &mut [FrameAddress]) -> Option<NodeId> {
+    let kept = frames.len().min(MOST_FRAMES + 1);
+    let frames = &mut frames[..kept];
+    for frame in &mut *frames {
+        *frame = modules::frame_address(frame.0 as usize)?;
+    }
+    if let Some(beyond) = frames.get_mut(MOST_FRAMES) {
+        *beyond = FrameAddress::CUT;
+    }
+    store::stack(frames)
+}
+
+/// Innermost first, and more than are kept if the stack is too deep. The thread must be busy.
 pub(in crate::recorder) fn return_addresses() -> Vec<usize> {
     let mut frames = Vec::with_capacity(120);
     let collect = |frame: &backtrace::Frame| {
         if !frame.ip().is_null() {
             frames.push(frame.ip().addr());
         }
-        frames.len() <= MOST_FRAMES
+        frames.len() <= MOST_FRAMES + SPARE_FRAMES
     };
     // SAFETY: on Linux this is `_Unwind_Backtrace`, which is thread-safe. The synchronised form
     // takes a lock that the program holds while it takes a backtrace of its own.

@@ -1,0 +1,93 @@
+//! The tuned unwinder's part that depends on the processor.
+//!
+//! The loop is assembly so that it is as fast in a build without optimisation.
+
+#![allow(unsafe_code)]
+
+use std::arch::{asm, naked_asm};
+
+pub(super) use gimli::X86_64 as Registers;
+
+pub(super) const STACK_POINTER: gimli::Register = Registers::RSP;
+pub(super) const FRAME_POINTER: gimli::Register = Registers::RBP;
+pub(super) const RETURN_ADDRESS: gimli::Register = Registers::RA;
+
+/// Calls `visit(argument, start)`. Until that returns, the slot at `start` holds our caller's
+/// frame pointer, and the next one the return address into our caller.
+#[unsafe(naked)]
+pub(super) extern "C" fn with_start(
+    argument: u64,
+    visit: unsafe extern "C" fn(u64, usize) -> u32,
+) -> u32 {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_adjust_cfa_offset 8",
+        ".cfi_offset rbp, -16",
+        "mov rax, rsi",
+        "mov rsi, rsp",
+        "call rax",
+        "pop rbp",
+        ".cfi_adjust_cfa_offset -8",
+        ".cfi_restore rbp",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
+/// Reads a slot of a frame above ours, which belongs to no Rust value that we could name.
+///
+/// # Safety
+/// The address is mapped.
+#[inline(always)]
+pub(super) unsafe fn read(slot: usize) -> u64 {
+    let value;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("mov {}, [{}]", lateout(reg) value, in(reg) slot, options(nostack, readonly, preserves_flags))
+    };
+    value
+}
+
+/// Takes steps until one ends the trail or finds another return address than it expects.
+/// Returns the address just past that step, the step, the slot, and what the slot holds.
+///
+/// # Safety
+/// `trail` points at steps that lead on from the frame whose return address is at `slot`.
+#[inline(always)]
+pub(super) unsafe fn follow(mut trail: usize, mut slot: usize) -> (usize, u64, usize, u64) {
+    let (step, found);
+    // SAFETY: a slot is read only when every return address before it was the expected one, and
+    // those fix where it lies. A step that is no check moves by zero and never matches.
+    unsafe {
+        asm!(
+            ".p2align 5",
+            "2:",
+            "mov {step}, [{trail}]",
+            "add {trail}, 8",
+            "movzx {found:e}, {step:x}",
+            "shr {step}, 16",
+            "lea {slot}, [{slot} + 8 * {found}]",
+            "cmp {step}, [{slot}]",
+            "je 2b",
+            // A hop: the frame pointer was saved this many bytes below.
+            "mov {found}, {step}",
+            "shr {found}, 46",
+            "cmp {found:e}, 3",
+            "jne 3f",
+            "mov {step:e}, {step:e}",
+            "sub {slot}, {step}",
+            "mov {slot}, [{slot}]",
+            "jmp 2b",
+            "3:",
+            "mov {step}, [{trail} - 8]",
+            "mov {found}, [{slot}]",
+            trail = inout(reg) trail,
+            slot = inout(reg) slot,
+            step = out(reg) step,
+            found = out(reg) found,
+            options(nostack, readonly),
+        );
+    }
+    (trail, step, slot, found)
+}
