@@ -17,7 +17,7 @@ impl NameId {
 }
 
 /// An assertion that watches the running code.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct WatchId(pub u32);
 
 impl WatchId {
@@ -83,6 +83,12 @@ impl Ambient {
     #[inline]
     pub fn inside(self, origin: ScopeOrigin) -> Self {
         Self { depth: self.depth.saturating_add(1), scope: Some(origin), ..self }
+    }
+
+    /// This state, taken over from elsewhere. An assertion that began since must still see it.
+    #[inline]
+    pub fn adopted(self) -> Self {
+        Self { watch: self.watch.max(Self::current().watch), ..self }
     }
 
     /// Runs `step` in this state, and puts the earlier one back when it returns or panics.

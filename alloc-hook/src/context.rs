@@ -31,7 +31,7 @@ impl Context {
 
     /// Runs `step` in this context instead of the thread's own.
     pub fn run<T>(&self, step: impl FnOnce() -> T) -> T {
-        self.0.run(step)
+        self.0.adopted().run(step)
     }
 
     /// Makes every poll of `future` run in this context.
@@ -74,7 +74,7 @@ impl<F: Future> Future for InContext<F> {
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, waker: &mut task::Context<'_>) -> Poll<F::Output> {
-        let ambient = self.ambient;
+        let ambient = self.ambient.adopted();
         // SAFETY: `future` is never moved out, and the type has no `Drop` or `Unpin` of its own.
         let future = unsafe { self.map_unchecked_mut(|this| &mut this.future) };
         ambient.run(|| future.poll(waker))

@@ -111,7 +111,14 @@ fn counted_rows<'a>(journal: &'a Journal, symbols: &Symbols) -> impl Iterator<It
             }
             Subject::Skipped => (Status::Skipped, String::new()),
         };
-        let leaked = leaked(counted).map(|numbers| (Status::Leaked, stack.clone(), numbers));
+        let leak_site = || {
+            if stack.is_empty() {
+                "[below the smallest recorded size]".into()
+            } else {
+                stack.clone()
+            }
+        };
+        let leaked = leaked(counted).map(|numbers| (Status::Leaked, leak_site(), numbers));
         for (status, stack, numbers) in
             leaked.into_iter().chain([(status, stack, numbers(counted))])
         {

@@ -10,8 +10,8 @@ use super::{gauge, mode, thread};
 use crate::Kind;
 use crate::ambient::{Ambient, NameId};
 
-/// Consumer → the bytes that it holds under each label.
-type Books = HashMap<Box<str>, Vec<(NameId, usize)>, FixedState>;
+/// Consumer → the bytes that it holds under each label, and under `None` inside `ignore`.
+type Books = HashMap<Box<str>, Vec<(Option<NameId>, usize)>, FixedState>;
 
 static BOOKS: [Mutex<Books>; 2] =
     [const { Mutex::new(HashMap::with_hasher(FixedState::with_seed(0))) }; 2];
@@ -19,14 +19,15 @@ static BOOKS: [Mutex<Books>; 2] =
 /// More than any machine has, and small enough that sums of it do not wrap.
 pub(super) const MOST_BYTES: usize = (1_u64 << 52).wrapping_sub(1) as usize;
 
-fn with_books(kind: Kind, work: impl FnOnce(&mut Books, NameId)) {
+fn with_books(kind: Kind, work: impl FnOnce(&mut Books, Option<NameId>)) {
     if !mode::get().is_recording() || thread::is_busy() {
         return;
     }
     let Some(table) = thread::table() else { return };
     table.pending(kind).publish(kind);
     thread::busy(|| {
-        work(&mut *BOOKS[kind as usize].lock().ok()?, Ambient::current().label);
+        let Ambient { label, ignored, .. } = Ambient::current();
+        work(&mut *BOOKS[kind as usize].lock().ok()?, (!ignored).then_some(label));
         Some(())
     });
 }
@@ -40,7 +41,7 @@ pub(crate) fn reserve(kind: Kind, consumer: &str, bytes: usize) {
         });
         let bytes = bytes.min(MOST_BYTES - shares[index].1);
         shares[index].1 += bytes;
-        gauge::reserve(kind, label, bytes as i64);
+        label.into_iter().for_each(|label| gauge::reserve(kind, label, bytes as i64));
     });
 }
 
@@ -55,7 +56,7 @@ pub(crate) fn release(kind: Kind, consumer: &str, mut bytes: usize) {
                 {
                     let taken = bytes.min(*held);
                     (*held, bytes) = (*held - taken, bytes - taken);
-                    gauge::reserve(kind, *owner, -(taken as i64));
+                    owner.iter().for_each(|&owner| gauge::reserve(kind, owner, -(taken as i64)));
                 }
             }
             shares.retain(|share| share.1 > 0);

@@ -38,7 +38,6 @@ pub(crate) struct Seen {
 
 struct Watch {
     id: WatchId,
-    outer: WatchId,
     rule: Rule,
     seen: Seen,
     /// Address → tally and size.
@@ -48,12 +47,12 @@ struct Watch {
 }
 
 struct Watches {
-    /// An outer watch comes before those inside it.
     open: Vec<Watch>,
-    last_id: u32,
+    /// The watch around watch `n` is at `n - 1`. A `Context` may outlive an inner watch.
+    outers: Vec<WatchId>,
 }
 
-static WATCHES: Mutex<Watches> = Mutex::new(Watches { open: Vec::new(), last_id: 0 });
+static WATCHES: Mutex<Watches> = Mutex::new(Watches { open: Vec::new(), outers: Vec::new() });
 
 fn locked<T>(work: impl FnOnce(&mut Watches) -> Option<T>) -> Option<T> {
     if thread::is_busy() || trouble::is_forked_child() {
@@ -89,18 +88,10 @@ pub(crate) fn run<T>(rule: Rule, step: impl FnOnce() -> T) -> (T, Option<Seen>) 
     FORK_HANDLER.call_once(|| os::call_in_forked_child(trouble::forked_child));
     let outside = Ambient::current();
     let id = locked(|watches| {
-        watches.last_id = watches.last_id.checked_add(1)?;
-        let id = WatchId(watches.last_id);
+        watches.outers.push(outside.watch);
+        let id = WatchId(watches.outers.len() as u32);
         let (seen, blocks) = Default::default();
-        watches.open.push(Watch {
-            id,
-            outer: outside.watch,
-            rule,
-            seen,
-            blocks,
-            held: 0,
-            noted_peak: 0,
-        });
+        watches.open.push(Watch { id, rule, seen, blocks, held: 0, noted_peak: 0 });
         Some(id)
     });
     mode::watch();
@@ -112,13 +103,10 @@ pub(crate) fn run<T>(rule: Rule, step: impl FnOnce() -> T) -> (T, Option<Seen>) 
 impl Watches {
     /// The watches around the calling code that care for this request.
     fn concerned(&mut self, ambient: Ambient, size: usize) -> impl Iterator<Item = &mut Watch> {
-        let mut next = ambient.watch;
-        self.open.iter_mut().rev().filter(move |watch| {
-            let is_around = watch.id == next;
-            if is_around {
-                next = watch.outer;
-            }
-            is_around
+        let outers = &self.outers;
+        let outer = |id: &WatchId| Some(outers[id.0.checked_sub(1)? as usize]);
+        self.open.iter_mut().filter(move |watch| {
+            std::iter::successors(Some(ambient.watch), outer).any(|id| id == watch.id)
                 && match watch.rule {
                     Rule::UncoveredAbove(most) => ambient.depth == 0 && size > most,
                     Rule::HeldAbove(_) => true,

@@ -4,6 +4,7 @@ pub mod baseline;
 pub mod limits;
 pub mod matching;
 
+use retry_coverage::Kind;
 use retry_coverage::data::KINDS;
 use retry_coverage::data::row::Status;
 
@@ -65,10 +66,10 @@ impl<'a> Outcome<'a> {
         let mut seen = vec![false; accepted.len()];
         for (&site, entry) in sites.iter().zip(matching::entries_for(&sites, accepted)) {
             let largest = site.numbers.max_bytes;
-            let is_small = limits
-                .allow_below
-                .zip(largest)
-                .is_some_and(|(Size(floor), largest)| largest < floor);
+            // A leak of many small blocks is not small.
+            let extent = if site.status == Status::Leaked { site.numbers.bytes } else { largest };
+            let is_small =
+                limits.allow_below.zip(extent).is_some_and(|(Size(floor), extent)| extent < floor);
             let excuse =
                 is_small.then_some("small").or(matching::depends_on_timing(site, &analysis.frames)
                     .then_some("depends on timing"));
@@ -128,6 +129,8 @@ impl<'a> Outcome<'a> {
         let gaps: Vec<_> = analysis
             .data
             .with_status(Status::Usage)
+            // Only the pool reserves DEVICE memory. Without it, all of that would count as a gap.
+            .filter(|entry| entry.kind == Kind::Host || entry.numbers.reserved_bytes > Some(0))
             .filter_map(|entry| Some((entry, entry.numbers.gap_bytes?)))
             .collect();
         if gaps.is_empty() {
