@@ -20,16 +20,31 @@ SHAPE(crowded) {
     KEEP(a); KEEP(b); KEEP(c); KEEP(d); KEEP(e); KEEP(f); KEEP(g);
 }
 
-/* The block is left unwritten, so it holds the return addresses of earlier chains. */
+/* The block is left unwritten, so it holds the return addresses of earlier calls. */
 static __attribute__((noinline)) SHAPE(one_alloca) {
     char *block = alloca(size);
     KEEP(block); next(chain); KEEP(block);
 }
 
 /* The two sizes have a fixed sum, so the leaf stays put while the frame between them moves. */
+static __attribute__((noinline)) SHAPE(two_allocas) {
+    char *block = alloca(size | 1);
+    KEEP(block);
+    if (size & 1) {
+        one_alloca(next, chain, 512 - size); KEEP(1);
+    } else {
+        one_alloca(next, chain, 511 - size); KEEP(2);
+    }
+    KEEP(block);
+}
+
+static void nothing(const void *chain) { KEEP(chain); }
+
+/* First leaves the other call's return address wherever that frame could lie, as a decoy for an
+   unwinder that trusts a distance it saw before. */
 SHAPE(nested_alloca) {
-    char *block = alloca(size);
-    KEEP(block); one_alloca(next, chain, 512 - size); KEEP(block);
+    for (size_t decoy = ~size & 1; decoy < 512; decoy += 16) two_allocas(nothing, chain, decoy);
+    two_allocas(next, chain, size); KEEP(size);
 }
 
 SHAPE(realigned_alloca) {
