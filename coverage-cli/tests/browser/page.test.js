@@ -176,6 +176,20 @@ test("source comes only from source files inside the workspace", async () => {
   });
 });
 
+test("stacks that share frames come back as they went in", async () => {
+  const stacks = ["a b c", "a b d", "a c b c", "a a a", "a", "a d b d"].map((it) => it.split(" ").map((name) => `m::${name}`));
+  const rows = stacks.map((stack, at) => ({ stack: stack.map((name) => `${name} (a.rs:1)`), ...sized(1, 9 - at) }));
+  await visit(`${report(csv(rows)).url}#site=HOST:m::a`, async (page) => {
+    await page.click("#detail .more");
+    for (const [at, stack] of stacks.entries()) {
+      if (at) await page.locator("summary").nth(at).click();
+      const names = page.locator("details").nth(at).locator("li > :first-child");
+      await names.first().waitFor();
+      assert.deepEqual(await names.allTextContents(), stack);
+    }
+  });
+});
+
 test("30,000 stacks that do not compress fit in 5 MB, and the page says what it left out", async () => {
   const { url, bytes } = report(large(20_000));
   assert.ok(bytes < 5e6, `${bytes} bytes`);

@@ -2,6 +2,7 @@
 
 mod payload;
 mod source;
+mod stacks;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;

@@ -11,6 +11,7 @@ use retry_coverage::data::row::Status;
 use serde::Serialize;
 
 use super::source::{self, Excerpts};
+use super::stacks;
 use crate::analysis::health::Health;
 use crate::analysis::site::Site;
 use crate::analysis::{Analysis, Sort};
@@ -31,8 +32,8 @@ pub struct Payload<'a> {
     frames: Vec<(usize, usize, Option<u32>)>,
     sites: Vec<SiteName<'a>>,
     rows: Vec<Row>,
-    /// One per row, outermost first: how many frames it shares with the one before, then the rest.
-    stacks: Vec<Vec<usize>>,
+    /// One stack per row, as [`stacks::encode`] writes them.
+    stacks: Vec<isize>,
     sources: Excerpts<'a>,
     around: u32,
 }
@@ -81,15 +82,8 @@ impl<'a> Payload<'a> {
             analysis.sites.iter().chain(&analysis.leaks).chain(&analysis.scopes).collect();
         let placed = place(analysis, &sites, callers);
         let cut = placed.iter().filter(|row| row.stack.first() == Some(&None)).count();
-        let (mut texts, mut frames) = (Texts::default(), IndexSet::<_, RandomState>::default());
-        let mut previous: &[_] = &[];
-        let stacks = placed.iter().map(|Placed { stack, .. }| {
-            let shared = stack.iter().zip(previous).take_while(|(a, b)| a == b).count();
-            previous = stack;
-            let rest = stack[shared..].iter().map(|&id| frames.insert_full(id).0);
-            [shared].into_iter().chain(rest).collect()
-        });
-        let stacks = stacks.collect();
+        let mut texts = Texts::default();
+        let (stacks, frames) = stacks::encode(placed.iter().map(|row| row.stack.as_slice()));
         let frames = frames.into_iter().map(|id| match id.map(|id| analysis.frames[id.index()]) {
             Some(at) => (texts.id(at.function), texts.id(at.file.unwrap_or_default()), at.line),
             None => (texts.id(LEFT_OUT), texts.id(""), None),

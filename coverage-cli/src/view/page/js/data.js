@@ -20,13 +20,32 @@ async function unpack(base64) {
   return new Response(stream).json();
 }
 
+/** Reads what `stacks.rs` wrote, a stack per call. */
+function stackReader(numbers) {
+  const outermost = [];
+  const callees = frames.map(() => []);
+  let [previous, at] = [[], 0];
+  return () => {
+    const stack = new Array(numbers[at++]);
+    const shared = numbers[at++];
+    for (let depth = 0; depth < shared; depth++) stack[depth] = previous[depth];
+    for (let depth = shared; depth < stack.length; depth++) {
+      const known = depth ? callees[stack[depth - 1]] : outermost;
+      const code = numbers[at++];
+      if (code < 0) known.push(~code);
+      stack[depth] = code < 0 ? ~code : known[code];
+    }
+    return (previous = stack);
+  };
+}
+
 /** A row's `stack` holds places in `frames`, outermost first; `at` is the site's place in it. */
 function readRows() {
-  let stack = [];
-  return data.rows.map(([words, placed, figures, lowerBound, refused], index) => {
+  const nextStack = stackReader(data.stacks);
+  return data.rows.map(([words, placed, figures, lowerBound, refused]) => {
     const [kind, status, label, test, command, detail] = words.map((id) => data.texts[id]);
     const [count, bytes, largest, held, gap, reserved] = figures;
-    stack = stack.slice(0, data.stacks[index][0]).concat(data.stacks[index].slice(1));
+    const stack = nextStack();
     const site = placed && data.sites[placed[0]];
     if (site) site.key ??= `${kind}:${site.id}`;
     return {

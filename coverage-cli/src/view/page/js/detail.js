@@ -37,7 +37,7 @@ function excerpt(sum, weight) {
   const numbers = Array.from({ length: 2 * data.around + 1 }, (_, at) => frame.line - data.around + at);
   return h("figure",
     h("figcaption", h("span.mono", place(frame) || "No file or line was recorded"),
-      h("span.dim", callee && `${shortName(callee.name)} · `, figure(sum, weight), ` ${weight}`)),
+      h("span.dim", callee && `${shortName(callee.name)} · `, `${weight} `, figure(sum, weight))),
     text?.[frame.line] === undefined
       ? frame.file && h("p.dim", "This line's text is not in the page. It is read when the report is made inside the project.")
       : h("pre.source", { tabindex: 0 }, numbers.filter((line) => line in text).map((line) =>

@@ -23,11 +23,14 @@ function flamegraphView() {
 function flameNode(name, rows, parent, weight) {
   const depth = parent ? parent.depth + 1 : 0;
   const placeIn = (row, depth) => (state.inverted ? row.stack.length - depth : depth - 1);
+  const weigh = (rows) => rows.reduce((sum, row) => sum + row[weight], 0);
+  const own = parent ? rows.filter((row) => row.at === placeIn(row, depth)) : [];
+  const value = weigh(rows);
   let children;
   const node = {
-    name, parent, depth,
-    value: rows.reduce((sum, row) => sum + row[weight], 0),
-    site: parent && rows.find((row) => row.at === placeIn(row, depth))?.site,
+    name, parent, depth, value,
+    // A wide caller that allocates a trifle itself is not marked as a site.
+    site: weigh(own) >= value / 10 && own[0]?.site,
     frame: parent && frames[rows[0].stack[placeIn(rows[0], depth)]],
     children: () => (children ??= [...groupBy(rows.filter((row) => row.stack.length > depth),
       (row) => frames[row.stack[placeIn(row, depth + 1)]].name)]
@@ -83,7 +86,8 @@ function paintFlames(canvas, { boxes, height }, zoom, cursor) {
 }
 
 function flamegraph(kind, rows, weight) {
-  const root = flameNode(`all uncovered ${kind}`, rows.filter((row) => row[weight] > 0), null, weight);
+  const drawn = rows.filter((row) => row[weight] > 0);
+  const root = flameNode(`all uncovered ${kind}`, drawn, null, weight);
   if (!root.value) {
     return h("p.panel.empty", `${kind} has ${counted(rows.length, "uncovered stack")}, but none with ` +
       `${WEIGHTS[weight].about}. Choose another weight.`);
@@ -98,7 +102,9 @@ function flamegraph(kind, rows, weight) {
     layout = flameBoxes(zoom, canvas.clientWidth);
     paintFlames(canvas, layout, zoom, cursor);
     describe(cursor);
-    fill(hint, layout.isPartial && "Some frames are too narrow or too deep to draw. Zoom in or search to see them.");
+    fill(hint, drawn.length < rows.length &&
+      `${number(rows.length - drawn.length)} of ${counted(rows.length, "stack")} have no width by this weight. `,
+      layout.isPartial && "Some frames are too narrow or too deep to draw. Zoom in or search to see them.");
     fill(actions,
       cursor.site && h("a", { href: linkTo({ view: "", site: cursor.site.key }) }, "Open site"),
       zoom !== root && h("button", { onclick: () => (show(root, root), canvas.focus()) }, "Reset zoom"));

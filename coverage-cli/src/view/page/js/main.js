@@ -35,7 +35,7 @@ function render() {
   const focused = document.activeElement.id;
   readState();
   const view = VIEWS.find(({ id }) => id === state.view) ?? VIEWS[0];
-  const rows = withStatus(view.status);
+  const rows = withStatus(view.status ?? "uncovered");
   const known = knownWeights(rows);
   for (const key of FILTERS) if (byId(key).value !== state[key]) byId(key).value = state[key];
   for (const key of ["q", "crate", "by"]) byId(key).disabled = !view.status;
@@ -64,6 +64,7 @@ function onKey(event) {
 drawNotices();
 drawFilters();
 render();
+byId("detail")?.scrollIntoView({ block: "nearest" });
 addEventListener("hashchange", render);
 addEventListener("keydown", onKey);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);

@@ -25,7 +25,7 @@ function chart(timeline) {
     for (const name of ["x1", "x2"]) rule.setAttribute(name, x(at));
   };
   const least = (cost) => samples.reduce((best, it) => (cost(it) < cost(best) ? it : best));
-  const onpointerleave = () => describe(least((it) => it.reserved - it.live), "Widest, at");
+  const onpointerleave = () => describe(least((it) => it.reserved - it.live), "Widest gap, at");
   const onpointermove = ({ clientX, currentTarget }) => {
     const { left, width } = currentTarget.getBoundingClientRect();
     describe(least((it) => Math.abs(x(it) - ((clientX - left) * 100) / width)));
@@ -53,7 +53,9 @@ function usageTable(kind) {
     : h("b", "Whole process");
   return rows.length && section("By label", someOf(rows, 20, "label", (some) =>
     table(["Label", "Peak live", "Peak reserved", "Largest gap"],
-      some.map((row) => [name(row), size(row.held), size(row.reserved), size(row.gap)]))));
+      some.map((row) => [name(row), size(row.held), size(row.reserved), size(row.gap)]))),
+    kind === "HOST" && rows.every((row) => !row.reserved) && h("p.caption",
+      "Nothing was reserved, so all live memory is gap. Report your engine's accounting with record_reserve."));
 }
 
 function holders(kind) {
@@ -65,12 +67,12 @@ function holders(kind) {
   ].filter(([, part]) => part.count);
   const sum = total(lines.map(([, part]) => part));
   if (sum.held === null) return null;
-  const peak = usageOf(kind, state.label)?.held ?? null;
+  const peak = usageOf(kind)?.held ?? null;
   const cells = lines.map(([name, part]) => [name, figure(part, "held"), figure(part, "gap")]);
   cells.push([h("b", "Total"), h("b", size(sum.held)), h("b", size(sum.gap))]);
   return section(state.label ? `Who held it under ${state.label}` : "Who held it",
     table(["Part", "At the peak", "At the largest gap"], cells),
-    h("p.caption", "The total at the largest gap includes what was reserved then. ",
-      peak !== null && size(peak) !== size(sum.held) && `Peak live was ${size(peak)}. `,
+    h("p.caption", "Both moments are the whole process's. The total at the largest gap includes what was reserved then. ",
+      peak !== null && size(peak) !== size(sum.held) && `The process's peak was ${size(peak)}. `,
       data.health.processes > 1 && "Processes peak at different moments, so the total can exceed any one's peak."));
 }

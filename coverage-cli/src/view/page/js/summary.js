@@ -11,7 +11,7 @@ function drawNotices() {
   const notes = present([warnings, cut &&
     `To keep this page small, ${counted(cut.stacks, "stack")} show only the ${cut.callers} callers ` +
     "nearest their site. Every figure is exact, and each site's worst stack is whole. " +
-    "The speedscope and folded files have every frame."]);
+    "The CSV has every frame."]);
   fill(byId("notices"), notes.length &&
     h("section.notice", someOf(notes, 3, "warning", (some) => some.map((note) => h("p", note)))));
 }
@@ -38,7 +38,8 @@ function kindCard(kind) {
     h("div.stats",
       isKnown ? stat(percent(covered.bytes, bytes), `of ${size(bytes)} covered`)
         : h("p.big", sites ? "Sizes unknown" : "Your own code allocated nothing"),
-      scopes + sites > 0 && stat(percent(scopes, scopes + sites), "of sites covered"),
+      // A two-column file lists no scopes, which does not mean that there are none.
+      (isKnown || scopes > 0) && scopes + sites > 0 && stat(percent(scopes, scopes + sites), "of sites covered"),
       stat(number(sites), sites === 1 ? "uncovered site" : "uncovered sites")),
     isKnown && h("div.meter", shares.map(([name, part]) =>
       h(`i.${name}`, { style: { flexGrow: (part.bytes * 100) / bytes } }))),

@@ -9,6 +9,10 @@ const WEIGHTS = {
 };
 
 const number = new Intl.NumberFormat("en").format;
+/** Rounds as the terminal's figures do. */
+const tenths = new Intl.NumberFormat("en", {
+  minimumFractionDigits: 1, maximumFractionDigits: 1, roundingMode: "halfEven", useGrouping: false,
+}).format;
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 /** Rounded down, so that only everything reads as 100%. */
 const percent = (part, whole) => `${(Math.floor((part * 1000) / whole) / 10).toFixed(1)}%`;
@@ -19,7 +23,7 @@ function size(bytes) {
   if (bytes === null) return "?";
   if (bytes < 1024) return `${Math.round(bytes)} B`;
   const power = Math.min(6, Math.floor(Math.log2(bytes) / 10));
-  return `${(bytes / 1024 ** power).toFixed(1)} ${"KMGTPE"[power - 1]}iB`;
+  return `${tenths(bytes / 1024 ** power)} ${"KMGTPE"[power - 1]}iB`;
 }
 
 function figure(figures, weight) {
