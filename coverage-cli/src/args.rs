@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::command::{baseline, check, diff, merge, publish, report, run};
+use crate::command::{baseline, check, diff, doctor, merge, publish, report, run};
 use crate::exit::Exit;
 use crate::settings::Settings;
 
@@ -45,6 +45,7 @@ enum Command {
     Check(check::Args),
     Diff(diff::Args),
     Publish(publish::Args),
+    Doctor(doctor::Args),
     /// Print completions for a shell
     #[command(after_help = "Example:\n  source <(retry-coverage completions bash)")]
     Completions {
@@ -62,6 +63,7 @@ impl Args {
             Command::Check(args) => args.run(&settings()?),
             Command::Diff(args) => args.run(&settings()?),
             Command::Publish(args) => args.run(&settings()?),
+            Command::Doctor(args) => args.run(),
             Command::Merge(args) => args.run(),
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -45,7 +45,7 @@ impl Recording {
         make().map(Self).with_context(cannot)
     }
 
-    fn csv(&self) -> PathBuf {
+    pub fn csv(&self) -> PathBuf {
         self.0.path().join("out.csv")
     }
 

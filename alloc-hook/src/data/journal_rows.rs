@@ -66,22 +66,14 @@ fn timeline_row(Timeline { kind, samples }: &Timeline) -> Row<'static> {
 fn flaws<'a>(journal: &Journal, symbols: &Symbols) -> impl Iterator<Item = Row<'a>> {
     journal.modules.iter().enumerate().filter_map(|(index, module)| {
         let (name, is_program) = (file_name(&module.path), index == 0);
-        let (status, message) = match symbols.flaw(module)? {
-            Flaw::Changed => (
-                if is_program { Status::Incomplete } else { Status::Warning },
-                "was rebuilt or removed since it ran, so its frames have no names; run the tests again and report before the next build",
-            ),
-            Flaw::Stripped if is_program => (
-                Status::Incomplete,
-                "is stripped, so its frames have no names; set `strip = false` and `debug = \"line-tables-only\"` in its Cargo profile",
-            ),
-            Flaw::NoLineTables if is_program => (
-                Status::Warning,
-                "has no line tables, so sites lack file and line, and dependencies count as your code; set `debug = \"line-tables-only\"` in its Cargo profile",
-            ),
+        let flaw = symbols.flaw(module)?;
+        let status = match flaw {
+            Flaw::Changed | Flaw::Stripped if is_program => Status::Incomplete,
+            _ if is_program || flaw == Flaw::Changed => Status::Warning,
+            // Libraries are usually shipped so.
             _ => return None,
         };
-        Some(Row::event(status, format!("{name} {message}")))
+        Some(Row::event(status, format!("{name} {}", flaw.advice())))
     })
 }
 

@@ -8,7 +8,10 @@ use std::{fs, io};
 
 use super::counter::Share;
 use super::store::{self, KeyId, Store};
-use super::{gauge, misuse, mode, modules, os, settings, start, thread, timeline, trouble, unwind};
+use super::{
+    gauge, misuse, mode, modules, os, own_memory, settings, start, thread, timeline, trouble,
+    unwind,
+};
 use crate::ambient::NameId;
 use crate::data::journal::{Finished, Holdings, Journal, Record, Requests, Timeline, Total};
 use crate::data::symbols::Symbols;
@@ -30,8 +33,9 @@ pub(super) extern "C" fn at_exit() {
         if settings::get().defer && modules::executable_outlives_process() {
             return Some(());
         }
-        let mut outcome = Ok(());
+        let mut outcome = Err(io::ErrorKind::OutOfMemory.into());
         let ran = os::run_on_fresh_thread(&mut || {
+            own_memory::make_thread_expendable();
             outcome = thread::busy(|| Some(write_rows(&path))).unwrap_or(Ok(()));
         });
         if let Err(error) = ran.and(outcome) {

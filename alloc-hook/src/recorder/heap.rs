@@ -1,16 +1,17 @@
 //! The four calls of `GlobalAlloc` while the recorder or a watch is involved.
 //!
 //! Each has the contract of its namesake. While blocks carry trailers, what the recorder
-//! allocates for itself comes from `System`, so an inner allocator that counts, limits or locks
+//! allocates for itself comes from `OwnMemory`, so an inner allocator that counts, limits or locks
 //! never sees it.
 
 #![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
+use std::alloc::{GlobalAlloc, Layout};
 use std::ptr;
 
 use super::account::{self, Request};
 use super::mode::Mode;
+use super::own_memory::OwnMemory;
 use super::trailer::{self, Trailer};
 use super::{mode, start, thread, watch};
 use crate::Kind;
@@ -58,7 +59,7 @@ fn with_trailer(
     let size = layout.size();
     let internal = thread::is_busy();
     let block = match trailer::padded(size, layout.align()) {
-        Some(padded) if internal => take(&System, padded),
+        Some(padded) if internal => take(&OwnMemory, padded),
         Some(padded) => take(inner, padded),
         None => ptr::null_mut(),
     };
@@ -89,8 +90,8 @@ pub(crate) unsafe fn dealloc(block: *mut u8, layout: Layout, inner: &dyn GlobalA
     let (trailer, padded) =
         unsafe { (Trailer::read(block, layout.size()), trailer::padded_again(layout)) };
     if trailer == Trailer::INTERNAL {
-        // SAFETY: the trailer says that the block came from `System`.
-        return unsafe { System.dealloc(block, padded) };
+        // SAFETY: the trailer says that the block came from `OwnMemory`.
+        return unsafe { OwnMemory.dealloc(block, padded) };
     }
     account::freed(Kind::Host, trailer.owner(), layout.size());
     // SAFETY: every other block came from `inner`.
@@ -135,7 +136,7 @@ unsafe fn resize(
     // SAFETY: in this mode every block was allocated padded.
     let (old, padded) =
         unsafe { (Trailer::read(block, layout.size()), trailer::padded_again(layout)) };
-    let source = if old == Trailer::INTERNAL { &System } else { inner };
+    let source = if old == Trailer::INTERNAL { &OwnMemory } else { inner };
     let moved = match trailer::padded(size, layout.align()) {
         // SAFETY: the block came from `source` with the padded layout, and the new one is valid.
         Some(new) => unsafe { source.realloc(block, padded, new.size()) },

@@ -5,12 +5,22 @@
 //! The program may hold any lock when it calls us: its own, libc's or the loader's. So:
 //!
 //! - A known stack takes no lock.
-//! - Our locks are leaves. Their holder allocates only from `System`, and never calls the
+//! - Our locks are leaves. Their holder allocates only from `own_memory`, and never calls the
 //!   loader, the unwinder, the inner allocator or std's stderr. `std::backtrace` allocates
 //!   inside `dl_iterate_phdr`, so asking the loader under our lock would deadlock with it.
 //! - They are std's futex mutexes, which do not allocate. dashmap's are parking_lot's, which
 //!   allocates while it holds the process-wide table that we would have to park in.
 //! - A forked child may inherit a held lock, so it takes none: it stops recording.
+//! - A signal handler may interrupt us on a thread that holds our lock. That thread is marked
+//!   busy, so the handler's allocations pass by, and an `exit` from it gives up after a wait.
+//! - The program may exit holding std's stderr or environment lock, so we use neither. It may
+//!   hold the loader's, so our thread-locals have no destructors, whose registration takes it.
+//!
+//! # Threads
+//!
+//! No thread has to be seen starting. Its first allocation or free attaches a table, and a
+//! pthread key gives the table back after Rust's own thread-local destructors have run. Threads
+//! that still run at exit find recording off, and their counters are only read.
 
 mod account;
 mod counter;
@@ -23,6 +33,7 @@ mod misuse;
 pub(crate) mod mode;
 mod modules;
 mod os;
+mod own_memory;
 mod pages;
 mod pools;
 mod reserve;

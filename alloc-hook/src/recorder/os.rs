@@ -99,6 +99,14 @@ pub(super) fn forget_threads() {
     }
 }
 
+/// Ends the calling thread on the spot, with no unwinding and no destructors.
+pub(super) fn vanish() -> ! {
+    loop {
+        // SAFETY: the caller lends nothing on its stack to another thread, and holds no lock.
+        unsafe { libc::syscall(libc::SYS_exit, 0) };
+    }
+}
+
 /// Runs `work` on a thread with a large stack, and waits for it.
 ///
 /// The thread that exits may have a tiny stack, and std's threads need thread-locals that are

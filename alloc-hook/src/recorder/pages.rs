@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::alloc::Layout;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
@@ -20,9 +21,11 @@ impl<T: Default + Sync, const PAGES: usize> Pages<T, PAGES> {
     }
 
     /// Like `new`, for an array too large to pass over a small thread's stack.
-    pub fn boxed() -> Box<Self> {
-        // SAFETY: all zeroes is an array of null pointers.
-        unsafe { Box::new_zeroed().assume_init() }
+    pub fn boxed() -> Option<Box<Self>> {
+        // SAFETY: the layout is not empty.
+        let pages = unsafe { std::alloc::alloc_zeroed(Layout::new::<Self>()) }.cast::<Self>();
+        // SAFETY: the block has this type's layout, and all zeroes is an array of null pointers.
+        (!pages.is_null()).then(|| unsafe { Box::from_raw(pages) })
     }
 
     #[inline(always)]

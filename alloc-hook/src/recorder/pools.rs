@@ -9,7 +9,7 @@ use super::account::{self, Request};
 use super::misuse::Misuse;
 use super::reserve::MOST_BYTES;
 use super::trailer::Trailer;
-use super::{mode, thread, watch};
+use super::{mode, thread, trouble, watch};
 use crate::Kind;
 
 type Blocks = HashMap<usize, (Trailer, usize), FixedState>;
@@ -33,7 +33,9 @@ pub(crate) fn pool_alloc(kind: Kind, address: usize, size: usize) {
     }
     let owner = account::allocated(Request { kind, size, growth: size, granted: true });
     thread::busy(|| {
-        BLOCKS[kind as usize].lock().ok()?.insert(address, (Trailer::new(owner), size))
+        let mut blocks = BLOCKS[kind as usize].lock().ok()?;
+        trouble::room(blocks.try_reserve(1))?;
+        blocks.insert(address, (Trailer::new(owner), size))
     });
 }
 

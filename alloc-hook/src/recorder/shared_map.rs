@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 use super::store::Store;
+use super::trouble;
 
 const FIRST_CAPACITY: usize = 256;
 
@@ -48,18 +49,27 @@ impl SharedMap {
     }
 
     /// Adds a key that is absent. Holding the store proves that no other thread does.
-    pub fn insert(&self, _lock: &mut Store, first: u64, second: u64, value: NonZeroU64) {
+    pub fn insert(
+        &self,
+        _lock: &mut Store,
+        first: u64,
+        second: u64,
+        value: NonZeroU64,
+    ) -> Option<()> {
         let len = self.len.fetch_add(1, Relaxed);
         let slots = match self.slots() {
             Some(slots) if len < slots.0.len() / 4 * 3 => slots,
-            outgrown => self.grow(outgrown.map_or(&[], |slots| &slots.0)),
+            outgrown => self.grow(outgrown.map_or(&[], |slots| &slots.0))?,
         };
         slots.put(first, second, value.get());
+        Some(())
     }
 
-    fn grow(&self, old: &[Slot]) -> &Slots {
-        let capacity = (old.len() * 2).max(FIRST_CAPACITY);
-        let slots = Slots((0..capacity).map(|_| Slot::default()).collect());
+    fn grow(&self, old: &[Slot]) -> Option<&Slots> {
+        let (capacity, mut slots) = ((old.len() * 2).max(FIRST_CAPACITY), Vec::new());
+        trouble::room(slots.try_reserve_exact(capacity))?;
+        slots.resize_with(capacity, Slot::default);
+        let slots = Slots(slots.into());
         for slot in old.iter().filter(|slot| slot.value.load(Relaxed) != 0) {
             slots.put(
                 slot.first.load(Relaxed),
@@ -69,7 +79,7 @@ impl SharedMap {
         }
         let slots: &Slots = Box::leak(Box::new(slots));
         self.slots.store(ptr::from_ref(slots).cast_mut(), Release);
-        slots
+        Some(slots)
     }
 }
 

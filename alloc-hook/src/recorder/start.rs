@@ -59,7 +59,7 @@ fn open() -> io::Result<()> {
     let pid = std::process::id();
     let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let (mut file, losses) = JournalFile::create(journal::path_beside(&settings.out, pid, time))?;
-    trouble::LOSSES.get_or_init(|| losses);
+    trouble::keep_losses_in(losses);
 
     file.append(&Record::Process(Process { pid, package: settings.package.clone() }))?;
     let permanent = modules::read_permanent();

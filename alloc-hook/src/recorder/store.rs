@@ -119,6 +119,7 @@ pub(super) fn key(kind: Kind, subject: Subject, label: NameId) -> Option<KeyId> 
     let make = |store: &mut Store| {
         let key = Key { kind, subject, label: label.0 };
         let id = next(store.keys.len() as u32, 1 << KEY_BITS)?;
+        trouble::room(store.keys.try_reserve(1))?;
         store.write(&Record::Key(key))?;
         store.keys.push(key);
         Some(id)
@@ -188,7 +189,7 @@ impl Store {
             return Some(raced.get() as u32);
         }
         let id = make(self)?;
-        map.insert(self, first, second, NonZeroU64::new(id.into())?);
+        map.insert(self, first, second, NonZeroU64::new(id.into())?)?;
         Some(id)
     }
 
@@ -215,6 +216,7 @@ impl Store {
             return Some(known);
         }
         let id = NameId(next(self.names.len() as u32, 1 << NAME_BITS)?);
+        trouble::room(self.names.try_reserve(1))?;
         self.write(&Record::Name(name.to_owned()))?;
         self.names.insert(name.into(), id);
         Some(id)
@@ -224,11 +226,11 @@ impl Store {
         self.names.len() as u32
     }
 
-    pub fn take_table(&mut self) -> &'static Table {
-        self.idle_tables.pop().unwrap_or_else(|| {
-            let table = Box::leak(Box::new(Table::new(self.tables.len() as u32)));
+    pub fn take_table(&mut self) -> Option<&'static Table> {
+        self.idle_tables.pop().or_else(|| {
+            let table = &*Box::leak(Box::new(Table::new(self.tables.len() as u32)?));
             self.tables.push(table);
-            table
+            Some(table)
         })
     }
 

@@ -23,8 +23,12 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub fn new(index: u32) -> Self {
-        Self { index, counters: Pages::boxed(), pending: Default::default() }
+    pub fn new(index: u32) -> Option<Self> {
+        Some(Self {
+            index,
+            counters: Pages::boxed().or_else(trouble::out_of_memory)?,
+            pending: Default::default(),
+        })
     }
 
     #[inline(always)]
@@ -79,7 +83,7 @@ pub(super) fn table() -> Option<&'static Table> {
 
 #[cold]
 fn attach() -> Option<&'static Table> {
-    let table = store::with(|store| Some(store.take_table()))?;
+    let table = store::with(store::Store::take_table)?;
     TABLE.set(Some(table));
     busy(|| {
         os::call_at_thread_exit();

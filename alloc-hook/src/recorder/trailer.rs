@@ -20,7 +20,7 @@ const TRACKED: u64 = 0x2D_B5A7;
 pub(super) struct Trailer(u64);
 
 impl Trailer {
-    /// The recorder's own block, which came from `System`.
+    /// The recorder's own block, which came from `OwnMemory`.
     pub const INTERNAL: Self = Self(0x7C3A_91E5_D04B_66F1);
     pub const UNTRACKED: Self = Self(0);
 

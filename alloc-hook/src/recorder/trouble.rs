@@ -1,5 +1,6 @@
 //! When the recorder cannot go on: it stops, marks the data incomplete and warns once.
 
+use std::collections::TryReserveError;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,7 +12,9 @@ use crate::data::journal::Loss;
 use crate::data::text::visible;
 
 /// The byte of losses in the journal's header.
-pub(super) static LOSSES: OnceLock<&'static AtomicU8> = OnceLock::new();
+static LOSSES: OnceLock<&'static AtomicU8> = OnceLock::new();
+/// Those from before there was a journal.
+static EARLY_LOSSES: AtomicU8 = AtomicU8::new(0);
 static WARNED: AtomicBool = AtomicBool::new(false);
 static FORKED: AtomicBool = AtomicBool::new(false);
 
@@ -23,15 +26,27 @@ pub(super) fn warn(message: fmt::Arguments<'_>) {
 }
 
 pub(super) fn mark(loss: Loss) {
-    if let Some(losses) = LOSSES.get() {
-        losses.fetch_or(loss as u8, Relaxed);
-    }
+    LOSSES.get().copied().unwrap_or(&EARLY_LOSSES).fetch_or(loss as u8, Relaxed);
+}
+
+pub(super) fn keep_losses_in(byte: &'static AtomicU8) {
+    LOSSES.get_or_init(|| byte).fetch_or(EARLY_LOSSES.load(Relaxed), Relaxed);
 }
 
 pub(super) fn stop(loss: Loss, cause: fmt::Arguments<'_>) {
     mode::stop();
     mark(loss);
     warn(format_args!("{cause}; recording has stopped, and the program runs on"));
+}
+
+/// Stops recording if one of its tables could not grow.
+pub(super) fn room(reserved: Result<(), TryReserveError>) -> Option<()> {
+    reserved.ok().or_else(out_of_memory)
+}
+
+pub(super) fn out_of_memory<T>() -> Option<T> {
+    stop(Loss::OutOfMemory, format_args!("the recorder is out of memory"));
+    None
 }
 
 pub(super) fn journal_failed(path: &Path, error: &io::Error) {

@@ -26,6 +26,26 @@ pub enum Flaw {
     NoLineTables,
 }
 
+impl Flaw {
+    /// What is wrong and what mends it, to follow the file's name.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::Changed => {
+                "was rebuilt or removed since it ran, so its frames have no names; run the tests \
+                 again and report before the next build"
+            }
+            Self::Stripped => {
+                "is stripped, so its frames have no names; set `strip = false` and \
+                 `debug = \"line-tables-only\"` in its Cargo profile"
+            }
+            Self::NoLineTables => {
+                "has no line tables, so sites lack file and line, and dependencies count as your \
+                 code; set `debug = \"line-tables-only\"` and `strip = false` in its Cargo profile"
+            }
+        }
+    }
+}
+
 pub(super) fn resolve(
     module: &Module,
     spares: &[PathBuf],

@@ -162,7 +162,7 @@ unsafe fn learn(start: usize) -> Option<NodeId> {
             if is_first {
                 FIRST_TRAIL.store(trail, Release);
             } else {
-                BRANCHES.insert(store, place as u64, address, NonZeroU64::new(trail as u64)?);
+                BRANCHES.insert(store, place as u64, address, NonZeroU64::new(trail as u64)?)?;
             }
         }
         Some(())
@@ -241,7 +241,7 @@ fn rule(address: u64) -> Rule {
         });
         let rule = derived.unwrap_or(Rule::Inexpressible);
         if RULES.get(address, 0).is_none() {
-            RULES.insert(store, address, 0, NonZeroU64::new(rule.pack())?);
+            RULES.insert(store, address, 0, NonZeroU64::new(rule.pack())?)?;
         }
         Some(rule)
     });
