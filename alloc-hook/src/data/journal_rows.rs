@@ -1,7 +1,8 @@
 //! Turning one process's journal into rows.
 
-use std::collections::BTreeMap;
 use std::path::Path;
+
+use foldhash::HashMap;
 
 use super::frame::{CUT, Frame, SEPARATOR};
 use super::journal::{Counted, Journal, NodeId, ScopeId, Subject, Timeline};
@@ -93,7 +94,7 @@ fn counted_rows<'a>(journal: &'a Journal, symbols: &Symbols) -> impl Iterator<It
         .collect();
     let scope = |id: ScopeId| scopes[id.0 as usize - 1].as_str();
 
-    let mut merged = BTreeMap::<_, (Numbers, &str, bool)>::new();
+    let mut merged = HashMap::<_, (usize, Numbers, &str, bool)>::default();
     for counted @ Counted { key, .. } in &journal.keys {
         let (status, stack) = match key.subject {
             Subject::Stack(leaf) => (Status::Uncovered, stack_text(journal, &nodes, leaf)),
@@ -114,14 +115,18 @@ fn counted_rows<'a>(journal: &'a Journal, symbols: &Symbols) -> impl Iterator<It
         for (status, stack, numbers) in
             leaked.into_iter().chain([(status, stack, numbers(counted))])
         {
-            let (total, test, refused) =
-                merged.entry((key.kind, status, stack, journal.name(key.label))).or_default();
+            let first_seen = (merged.len(), Numbers::default(), "", false);
+            let (_, total, test, refused) = merged
+                .entry((key.kind, status, stack, journal.name(key.label)))
+                .or_insert(first_seen);
             total.add(numbers);
             *test = std::cmp::max_by_key(*test, journal.name(counted.test), |name| test_rank(name));
             *refused |= counted.refused && status != Status::Leaked;
         }
     }
-    merged.into_iter().map(|((kind, status, stack, label), (numbers, test, refused))| Row {
+    let mut merged = Vec::from_iter(merged);
+    merged.sort_unstable_by_key(|(_, (order, ..))| *order);
+    merged.into_iter().map(|((kind, status, stack, label), (_, numbers, test, refused))| Row {
         kind,
         call_stack: stack.into(),
         numbers,

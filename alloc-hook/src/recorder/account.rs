@@ -25,8 +25,9 @@ pub(super) struct Owner {
 }
 
 /// Books a request. The caller has checked that this thread is not inside the recorder.
-#[inline(always)]
-pub(super) fn allocated(request: Request) -> Option<Owner> {
+/// `key` is the request's, if the caller has found it already.
+#[inline(never)]
+pub(super) fn allocated(request: Request, key: Option<KeyId>) -> Option<Owner> {
     let ambient = Ambient::current();
     if ambient.ignored {
         return None;
@@ -36,10 +37,12 @@ pub(super) fn allocated(request: Request) -> Option<Owner> {
         return None;
     }
     let table = thread::table()?;
-    let key = if ambient.covered_key != 0 && matches!(request.kind, Kind::Host) {
-        KeyId(ambient.covered_key)
-    } else {
-        find_key(request)?
+    let key = match key {
+        Some(key) => key,
+        None if ambient.covered_key != 0 && matches!(request.kind, Kind::Host) => {
+            KeyId(ambient.covered_key)
+        }
+        None => find_key(request)?,
     };
     let counter = table.counter(key)?;
 
@@ -52,12 +55,16 @@ pub(super) fn allocated(request: Request) -> Option<Owner> {
     if !request.granted {
         return None;
     }
-    counter.add_live(gauge::process(request.kind).epoch(), request.size as i64, 1);
+    counter.add_live(
+        gauge::process(request.kind).epoch(),
+        request.size as i64,
+        (ambient.label.0 != 0) as i64,
+    );
     table.pending(request.kind).raise(request.kind, ambient.label, request.size as i64);
     Some(Owner { key, label: ambient.label })
 }
 
-#[inline(always)]
+#[inline(never)]
 pub(super) fn freed(kind: Kind, owner: Option<Owner>, size: usize) {
     if !mode::get().is_recording() {
         return;
@@ -66,7 +73,7 @@ pub(super) fn freed(kind: Kind, owner: Option<Owner>, size: usize) {
     let (Some(table), Some(owner)) = (thread::table(), owner) else { return };
     let Some(counter) = table.counter(owner.key) else { return };
     table.pending(kind).lower(kind, owner.label, size as i64);
-    counter.add_live(gauge::process(kind).epoch(), -(size as i64), -1);
+    counter.add_live(gauge::process(kind).epoch(), -(size as i64), -((owner.label.0 != 0) as i64));
 }
 
 /// Counts a scope that was opened inside another.
@@ -86,7 +93,7 @@ pub(crate) fn nested(inner: ScopeOrigin, outer: ScopeOrigin) {
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn find_key(request: Request) -> Option<KeyId> {
     let Ambient { scope, label, .. } = Ambient::current();
     if let Some(origin) = scope {

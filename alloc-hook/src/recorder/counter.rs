@@ -17,6 +17,7 @@ pub(super) struct Counter {
     bytes: AtomicU64,
     max_bytes: AtomicU64,
     live: AtomicI64,
+    /// Counted only under a label, for leaks.
     blocks: AtomicI64,
     /// The gauge's epoch when `live` last moved.
     epoch: AtomicU64,
@@ -51,6 +52,19 @@ impl Counter {
         doubled
     }
 
+    /// Adds a request unless [`Self::add_request`] might have something to say about it.
+    #[inline(always)]
+    pub fn add_routine_request(&self, size: u64) -> bool {
+        let before = self.bytes.load(Relaxed);
+        let bytes = before.wrapping_add(size);
+        if size > self.max_bytes.load(Relaxed) || before ^ bytes > before || bytes < before {
+            return false;
+        }
+        self.bytes.store(bytes, Relaxed);
+        self.count.store(self.count.load(Relaxed).wrapping_add(1), Relaxed);
+        true
+    }
+
     /// A new peak does not visit the counters. Each notices on its next move that the epoch has
     /// changed, and what it holds until then is what it held at that peak.
     #[inline(always)]
@@ -59,9 +73,12 @@ impl Counter {
             self.catch_up(epoch);
         }
         self.live.store(self.live.load(Relaxed).wrapping_add(bytes), Relaxed);
-        self.blocks.store(self.blocks.load(Relaxed).wrapping_add(blocks), Relaxed);
+        if blocks != 0 {
+            self.blocks.store(self.blocks.load(Relaxed).wrapping_add(blocks), Relaxed);
+        }
     }
 
+    #[inline(always)]
     fn catch_up(&self, epoch: Epoch) {
         let share = self.share(epoch);
         self.at_peak.store(share.at_peak, Relaxed);
@@ -77,6 +94,7 @@ impl Counter {
         }
     }
 
+    #[inline(always)]
     pub fn share(&self, now: Epoch) -> Share {
         let (seen, live) = (Epoch(self.epoch.load(Relaxed)), self.live.load(Relaxed));
         Share {

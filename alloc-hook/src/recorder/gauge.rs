@@ -64,6 +64,15 @@ pub(super) fn of_label(kind: Kind, label: NameId) -> Option<&'static Gauge> {
     Some(&LABELS.get_or_make(label.0)?[kind as usize])
 }
 
+/// Whether a HOST free under this label would have a mark to set first.
+#[inline(always)]
+pub(super) fn is_at_a_maximum(label: NameId, unpublished: i64) -> bool {
+    let host = Kind::Host as usize;
+    PROCESS[host].maximum(unpublished).is_some()
+        || label.0 != 0
+            && LABELS.get(label.0).is_none_or(|gauges| gauges[host].maximum(unpublished).is_some())
+}
+
 /// Moves reserved bytes up or down.
 pub(super) fn reserve(kind: Kind, label: NameId, bytes: i64) {
     for gauge in [process(kind)].into_iter().chain(of_label(kind, label)) {
@@ -116,10 +125,20 @@ impl Gauge {
     /// Takes note of a maximum, given what the calling thread has not yet published.
     #[inline(always)]
     pub fn observe(&self, unpublished: i64) {
+        if let Some((live, gap)) = self.maximum(unpublished) {
+            self.mark(live, gap);
+        }
+    }
+
+    /// Live bytes and the gap, if either is above its mark.
+    #[inline(always)]
+    fn maximum(&self, unpublished: i64) -> Option<(i64, i64)> {
         let live = self.live.load(Relaxed).wrapping_add(unpublished);
         let gap = live.wrapping_sub(self.reserved.load(Relaxed));
         if live > self.peak.load(Relaxed) || gap > self.gap.load(Relaxed) {
-            self.mark(live, gap);
+            Some((live, gap))
+        } else {
+            None
         }
     }
 
@@ -144,6 +163,23 @@ pub(super) struct Pending {
 }
 
 impl Pending {
+    /// What would be pending after a move that need not be published.
+    #[inline(always)]
+    pub fn after(&self, label: NameId, bytes: i64) -> Option<i64> {
+        let (pending, batch) =
+            (self.bytes.load(Relaxed).wrapping_add(bytes), self.batch.load(Relaxed) as i64);
+        if self.label.load(Relaxed) == label.0 && pending < batch && pending > -batch {
+            Some(pending)
+        } else {
+            None
+        }
+    }
+
+    #[inline(always)]
+    pub fn set(&self, bytes: i64) {
+        self.bytes.store(bytes, Relaxed);
+    }
+
     #[inline]
     pub fn bytes(&self) -> i64 {
         self.bytes.load(Relaxed)

@@ -9,17 +9,64 @@
 use std::alloc::{GlobalAlloc, Layout};
 use std::ptr;
 
-use super::account::{self, Request};
+use super::account::{self, Owner, Request};
 use super::mode::Mode;
 use super::own_memory::OwnMemory;
+use super::store::KeyId;
 use super::trailer::{self, Trailer};
-use super::{mode, start, thread, watch};
+use super::{mode, quick, settings, start, thread, unwind, watch};
 use crate::Kind;
+use crate::ambient::Ambient;
 
 #[inline(never)]
 pub(crate) unsafe fn alloc(layout: Layout, inner: &dyn GlobalAlloc) -> *mut u8 {
+    let size = layout.size();
+    if !mode::is_plain() || (size | layout.align()) > ORDINARY || thread::is_busy() {
+        // SAFETY: the arguments are the caller's.
+        return unsafe { alloc_in_any_mode(layout, inner) };
+    }
+    // SAFETY: the layout is not empty, and one of ordinary size has room for padding.
+    let block = unsafe { inner.alloc(trailer::padded_again(layout)) };
+    let Ambient { covered_key, label, depth, ignored, .. } = Ambient::current();
+    let key = match covered_key {
+        _ if block.is_null() => None,
+        1.. => Some(KeyId(covered_key)),
+        0 if depth == 0 && !ignored && size >= settings::min_size() => {
+            unwind::current_key(Kind::Host, label)
+        }
+        0 => None,
+    };
+    match key {
+        Some(key) if quick::allocated(Owner { key, label }, size) => {
+            // SAFETY: the block was just allocated with the padded layout.
+            unsafe { Trailer::new(Some(Owner { key, label })).write(block, size) };
+            block
+        }
+        // SAFETY: as above, unless it is null.
+        _ => unsafe { book(block, size, key) },
+    }
+}
+
+/// No size or alignment up to this overflows when it is padded.
+const ORDINARY: usize = usize::MAX >> 2;
+
+#[inline(never)]
+unsafe fn alloc_in_any_mode(layout: Layout, inner: &dyn GlobalAlloc) -> *mut u8 {
     // SAFETY: the caller's layout is not empty, and padding only makes it larger.
     allocate(layout, inner, |source, layout| unsafe { source.alloc(layout) })
+}
+
+/// # Safety
+/// `block` is null, or was just allocated with the padded form of `size`.
+#[inline(never)]
+unsafe fn book(block: *mut u8, size: usize, key: Option<KeyId>) -> *mut u8 {
+    let request = Request { kind: Kind::Host, size, growth: size, granted: !block.is_null() };
+    let owner = account::allocated(request, key);
+    if request.granted {
+        // SAFETY: the caller's promise.
+        unsafe { Trailer::new(owner).write(block, size) };
+    }
+    block
 }
 
 #[inline(never)]
@@ -63,21 +110,33 @@ fn with_trailer(
         Some(padded) => take(inner, padded),
         None => ptr::null_mut(),
     };
-    let trailer = if internal {
-        Trailer::INTERNAL
-    } else {
-        let request = Request { kind: Kind::Host, size, growth: size, granted: !block.is_null() };
-        Trailer::new(account::allocated(request))
-    };
+    if !internal {
+        // SAFETY: the block is null, or was just allocated with the padded layout.
+        return unsafe { book(block, size, None) };
+    }
     if !block.is_null() {
         // SAFETY: the block was just allocated with the padded layout.
-        unsafe { trailer.write(block, size) };
+        unsafe { Trailer::INTERNAL.write(block, size) };
     }
     block
 }
 
 #[inline(never)]
 pub(crate) unsafe fn dealloc(block: *mut u8, layout: Layout, inner: &dyn GlobalAlloc) {
+    // SAFETY: in plain mode every block was allocated padded, and one with an owner by `inner`.
+    unsafe {
+        if mode::is_plain()
+            && let Some(owner) = Trailer::read(block, layout.size()).owner()
+            && quick::freed(owner, layout.size())
+        {
+            return inner.dealloc(block, trailer::padded_again(layout));
+        }
+        dealloc_in_any_mode(block, layout, inner);
+    }
+}
+
+#[inline(never)]
+unsafe fn dealloc_in_any_mode(block: *mut u8, layout: Layout, inner: &dyn GlobalAlloc) {
     let mode = mode::get();
     if mode.is_watched() {
         watch::freed(Kind::Host, block.addr());
@@ -153,7 +212,7 @@ unsafe fn resize(
             account::freed(Kind::Host, old.owner(), layout.size());
         }
         let growth = size.saturating_sub(layout.size());
-        Trailer::new(account::allocated(Request { kind: Kind::Host, size, growth, granted }))
+        Trailer::new(account::allocated(Request { kind: Kind::Host, size, growth, granted }, None))
     };
     if granted {
         // SAFETY: the block now has the padded form of `size`.

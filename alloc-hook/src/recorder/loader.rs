@@ -64,7 +64,7 @@ impl Loaded<'_> {
 
     pub fn describe(&self) -> Module {
         let path: PathBuf = if self.name.as_os_str().is_empty() {
-            std::env::current_exe().unwrap_or_default()
+            program_path()
         } else {
             std::path::absolute(self.name).unwrap_or_default()
         };
@@ -104,4 +104,19 @@ pub(super) fn each_loaded(mut visit: Visit<'_>) {
 pub(super) fn interpreter_bias() -> usize {
     // SAFETY: `getauxval` has no preconditions.
     unsafe { libc::getauxval(libc::AT_BASE) as usize }
+}
+
+/// Under `ld.so PROGRAM`, the kernel's idea of the executable is the loader.
+fn program_path() -> PathBuf {
+    let path = std::env::current_exe().unwrap_or_default();
+    // SAFETY: `getauxval` has no preconditions.
+    let started_as = unsafe { libc::getauxval(libc::AT_EXECFN) } as *const libc::c_char;
+    if started_as.is_null()
+        || !path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld-linux"))
+    {
+        return path;
+    }
+    // SAFETY: that entry points at a string that lasts as long as the process.
+    let started_as = unsafe { CStr::from_ptr(started_as) };
+    std::path::absolute(OsStr::from_bytes(started_as.to_bytes())).unwrap_or(path)
 }

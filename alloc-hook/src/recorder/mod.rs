@@ -36,6 +36,7 @@ mod os;
 mod own_memory;
 mod pages;
 mod pools;
+mod quick;
 mod reserve;
 mod settings;
 mod shared_map;

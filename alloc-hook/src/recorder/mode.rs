@@ -23,6 +23,12 @@ pub(crate) fn passes_through() -> bool {
     MODE.load(Acquire) == 0
 }
 
+/// Recording, and nothing else.
+#[inline(always)]
+pub(super) fn is_plain() -> bool {
+    MODE.load(Acquire) == TRAILERS | RECORDING
+}
+
 #[inline(always)]
 pub(super) fn get() -> Mode {
     Mode(MODE.load(Acquire))

@@ -31,7 +31,7 @@ pub(crate) fn pool_alloc(kind: Kind, address: usize, size: usize) {
     if release(kind, address) {
         Misuse::RepeatedAlloc.count(kind);
     }
-    let owner = account::allocated(Request { kind, size, growth: size, granted: true });
+    let owner = account::allocated(Request { kind, size, growth: size, granted: true }, None);
     thread::busy(|| {
         let mut blocks = BLOCKS[kind as usize].lock().ok()?;
         trouble::room(blocks.try_reserve(1))?;

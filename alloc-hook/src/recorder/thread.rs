@@ -36,6 +36,7 @@ impl Table {
         self.counters.get_or_make(key.0)
     }
 
+    #[inline(always)]
     pub fn counter_if_used(&self, key: KeyId) -> Option<&Counter> {
         self.counters.get(key.0)
     }
@@ -79,6 +80,11 @@ pub(super) fn table() -> Option<&'static Table> {
         Some(table) => Some(table),
         None => attach(),
     }
+}
+
+#[inline(always)]
+pub(super) fn attached_table() -> Option<&'static Table> {
+    TABLE.get()
 }
 
 #[cold]

@@ -69,7 +69,7 @@ pub(super) fn padded(size: usize, align: usize) -> Option<Layout> {
 }
 
 /// # Safety
-/// [`padded`] succeeded for this layout, as it has for that of every live block.
+/// [`padded`] would succeed for this layout, as it has for that of every live block.
 #[inline(always)]
 pub(super) unsafe fn padded_again(layout: Layout) -> Layout {
     // SAFETY: these values passed the check before.

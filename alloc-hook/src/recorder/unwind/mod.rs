@@ -7,6 +7,8 @@ mod portable;
 #[cfg(target_arch = "x86_64")]
 mod rules;
 #[cfg(target_arch = "x86_64")]
+mod trails;
+#[cfg(target_arch = "x86_64")]
 mod tuned;
 
 pub(super) use portable::return_addresses;
@@ -35,6 +37,11 @@ pub(super) fn current_key(kind: Kind, label: NameId) -> Option<KeyId> {
     if let key @ Some(_) = tuned::current_key(kind, label) {
         return key;
     }
+    portable_key(kind, label)
+}
+
+#[inline(never)]
+fn portable_key(kind: Kind, label: NameId) -> Option<KeyId> {
     store::key(kind, Subject::Stack(portable::stack(&mut portable::addresses()?)?), label)
 }
 

@@ -17,6 +17,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
 use super::rules::{self, Rule, Saved};
+use super::trails::Branch;
 use super::{MOST_FRAMES, Unwinder, arch, portable};
 use crate::Kind;
 use crate::ambient::NameId;
@@ -33,16 +34,10 @@ const END: u64 = 0b10 << 62;
 /// How many bytes below the slot the frame pointer was saved. `arch::follow` knows this tag.
 const HOP: u64 = 0b11 << 62;
 
-/// Past this, new stacks are walked each time instead of kept.
-const MOST_STEPS: usize = 64 << 20;
-
-/// One step that never matches, so the first trail is a branch like any other.
+/// One step that never matches, which stands in until there is a first trail.
 static NO_TRAIL: u64 = 1;
 static FIRST_TRAIL: AtomicUsize = AtomicUsize::new(0);
-/// (a place in a trail, the address found there instead) → the trail that goes on from it.
-static BRANCHES: SharedMap = SharedMap::new();
 static RULES: SharedMap = SharedMap::new();
-static STEPS: AtomicUsize = AtomicUsize::new(0);
 static UNWINDER: AtomicU8 = AtomicU8::new(Unwinder::Tuned as u8);
 
 /// The key that a trail's stack last had, below its label and kind.
@@ -83,11 +78,10 @@ enum Found {
         stack: NodeId,
         memo: &'static Memo,
     },
-    /// No trail goes on from `place` for the address in `slot`.
+    /// No trail goes on from the address in `slot`.
     Nothing {
-        place: usize,
+        branch: Branch,
         slot: usize,
-        address: u64,
     },
 }
 
@@ -101,14 +95,13 @@ unsafe fn search(start: usize) -> Found {
         let (place, step, slot, address) = unsafe { arch::follow(trail, from) };
         if step >= END {
             // SAFETY: trails are never freed, and a memo follows each end.
-            return Found::End {
-                stack: NodeId((step >> 16) as u32),
-                memo: unsafe { &*(place as *const Memo) },
-            };
+            let memo = unsafe { &*(place as *const Memo) };
+            return Found::End { stack: NodeId((step >> 16) as u32), memo };
         }
-        match BRANCHES.get(place as u64, address) {
-            Some(branch) => (trail, from) = (branch.get() as usize, slot),
-            None => return Found::Nothing { place, slot, address },
+        let branch = Branch { place: place as u64, address };
+        (trail, from) = (branch.trail(), slot);
+        if trail == 0 {
+            return Found::Nothing { branch, slot };
         }
     }
 }
@@ -147,25 +140,14 @@ unsafe fn learn(start: usize) -> Option<NodeId> {
         Some(()) => store::stack(&walk.frames)?,
         None => NodeId(0),
     };
-    store::with(|store| {
+    store::with(|_| {
         // SAFETY: as above. Another thread may have laid the trail meanwhile.
-        let Found::Nothing { place, slot, address } = (unsafe { search(start) }) else {
-            return None;
-        };
+        let Found::Nothing { branch, slot } = (unsafe { search(start) }) else { return None };
         let shared = walk.steps.iter().position(|&(_, at)| at == slot)?;
-        let is_first = STEPS.load(Relaxed) == 0;
+        let is_first = FIRST_TRAIL.load(Relaxed) == (&raw const NO_TRAIL).addr();
         let own = walk.steps[shared + usize::from(!is_first)..].iter().map(|&(step, _)| step);
-        if STEPS.fetch_add(own.len() + 2, Relaxed) < MOST_STEPS {
-            let trail: Box<[AtomicU64]> =
-                own.chain([END | u64::from(stack.0) << 16, 0]).map(AtomicU64::new).collect();
-            let trail = Box::leak(trail).as_ptr().expose_provenance();
-            if is_first {
-                FIRST_TRAIL.store(trail, Release);
-            } else {
-                BRANCHES.insert(store, place as u64, address, NonZeroU64::new(trail as u64)?)?;
-            }
-        }
-        Some(())
+        let trail = branch.lay(own.chain([END | u64::from(stack.0) << 16, 0]))?;
+        is_first.then(|| FIRST_TRAIL.store(trail, Release))
     });
     Some(stack)
 }
@@ -181,7 +163,7 @@ impl Walk {
     unsafe fn up_from(&mut self, start: usize) -> Option<()> {
         let (mut slot, mut slots, mut frame_pointer) = (start, 1, Some(start));
         loop {
-            slot += usize::from(slots) * 8;
+            slot = Some(slot + usize::from(slots) * 8).filter(|slot| slot % 8 == 0)?;
             // SAFETY: the rule of a true return address leads to the next one.
             let address = unsafe { arch::read(slot) };
             if address >> 47 != 0 {
@@ -259,11 +241,8 @@ unsafe extern "C" fn verify(owner: u64, start: usize) -> u32 {
         let ours = frames.iter().position(|frame| frame.0 == first).unwrap_or(0);
         Some(key_of(portable::stack(&mut frames[ours..])?, owner))
     };
-    let outcome = if key == 0 {
-        2
-    } else {
-        usize::from(reference().is_some_and(|expected| expected != key && expected != 0))
-    };
+    let expected = (key != 0).then(reference).flatten().filter(|&expected| expected != 0);
+    let outcome = expected.map_or(2, |expected| usize::from(expected != key));
     VERIFIED[outcome].fetch_add(1, Relaxed);
     key
 }
