@@ -49,6 +49,8 @@ pub(crate) struct Ambient {
     /// The test that handed its context to this thread.
     pub test: NameId,
     pub watch: WatchId,
+    /// Whether the innermost scope can split its input.
+    pub can_split: bool,
     pub ignored: bool,
     /// The recorder's note of where covered HOST bytes go in this state, or zero.
     pub covered_key: u32,
@@ -63,6 +65,7 @@ thread_local! {
             label: NameId::NONE,
             test: NameId::NONE,
             watch: WatchId::NONE,
+            can_split: false,
             ignored: false,
             covered_key: 0,
         })
@@ -82,7 +85,7 @@ impl Ambient {
 
     #[inline]
     pub fn inside(self, origin: ScopeOrigin) -> Self {
-        Self { depth: self.depth.saturating_add(1), scope: Some(origin), ..self }
+        Self { depth: self.depth.saturating_add(1), scope: Some(origin), can_split: false, ..self }
     }
 
     /// This state, taken over from elsewhere. An assertion that began since must still see it.

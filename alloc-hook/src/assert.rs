@@ -69,7 +69,7 @@ pub fn assert_holds_at_most<T>(bytes: usize, step: impl FnOnce() -> T) -> T {
 }
 
 #[track_caller]
-fn watched<T>(rule: Rule, step: impl FnOnce() -> T) -> (T, Seen) {
+pub(crate) fn watched<T>(rule: Rule, step: impl FnOnce() -> T) -> (T, Seen) {
     require_allocator();
     let (output, seen) = watch::run(rule, step);
     (output, seen.expect("retry-coverage cannot watch allocations in a forked child"))
@@ -77,7 +77,7 @@ fn watched<T>(rule: Rule, step: impl FnOnce() -> T) -> (T, Seen) {
 
 /// An assertion that saw nothing must not pass.
 #[track_caller]
-pub(crate) fn require_allocator() {
+fn require_allocator() {
     assert!(
         crate::recorder::is_installed(|| drop(black_box(Box::new(0_u8)))),
         "retry-coverage's allocator is not linked, so nothing can be checked: put `retry_coverage::install!();` in this test binary"

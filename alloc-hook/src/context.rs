@@ -46,7 +46,7 @@ pub trait FutureExt: Future + Sized {
     /// across `.await` and the tasks that run in between are not.
     #[track_caller]
     fn in_retry_scope(self) -> InRetryScope<Self> {
-        InRetryScope { origin: ScopeOrigin::of::<Self>(), opened: false, future: self }
+        InRetryScope::new(ScopeOrigin::of::<Self>(), false, self)
     }
 }
 
@@ -65,8 +65,15 @@ pub struct InContext<F> {
 #[must_use = "futures do nothing unless polled"]
 pub struct InRetryScope<F> {
     origin: ScopeOrigin,
+    can_split: bool,
     opened: bool,
     future: F,
+}
+
+impl<F> InRetryScope<F> {
+    pub(crate) fn new(origin: ScopeOrigin, can_split: bool, future: F) -> Self {
+        Self { origin, can_split, opened: false, future }
+    }
 }
 
 #[allow(unsafe_code, reason = "pin projection without a dependency")]
@@ -87,7 +94,7 @@ impl<F: Future> Future for InRetryScope<F> {
 
     fn poll(self: Pin<&mut Self>, waker: &mut task::Context<'_>) -> Poll<F::Output> {
         // SAFETY: only `opened` is written through this reference.
-        let Self { origin, opened, future } = unsafe { self.get_unchecked_mut() };
+        let Self { origin, can_split, opened, future } = unsafe { self.get_unchecked_mut() };
         // SAFETY: `future` is never moved out, and the type has no `Drop` or `Unpin` of its own.
         let future = unsafe { Pin::new_unchecked(future) };
         // A nested scope counts once, however often it is polled.
@@ -96,6 +103,6 @@ impl<F: Future> Future for InRetryScope<F> {
         } else {
             scope::open(*origin)
         };
-        inside.run(|| future.poll(waker))
+        Ambient { can_split: *can_split, ..inside }.run(|| future.poll(waker))
     }
 }

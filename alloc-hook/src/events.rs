@@ -1,8 +1,17 @@
 //! What an engine tells the recorder about memory that the global allocator cannot see.
 //!
-//! All of these do nothing while recording is off.
+//! These do nothing while recording is off, unless a test asks for assertions or failures.
 
-use crate::{Kind, recorder};
+use crate::{Kind, OutOfMemory, recorder};
+
+/// Asks whether a block may be allocated. Call it in a device pool just before it allocates, and
+/// return its error as the pool's own.
+///
+/// It fails only under failure injection, which cannot otherwise reach such a pool.
+#[inline]
+pub fn check_alloc(kind: Kind, bytes: usize) -> Result<(), OutOfMemory> {
+    recorder::check(kind, bytes)
+}
 
 /// Records a block from a device pool, an arena or another allocator of the engine's own.
 ///

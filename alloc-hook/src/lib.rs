@@ -34,7 +34,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | none | Scopes and retry, on std alone, for production builds |
+//! | none | Scopes, retry and the pool, on std alone, for production builds |
 //! | `recorder` (default) | The allocator, which records on Linux and passes through elsewhere |
 //! | `jemalloc` | `CoverageAlloc::jemalloc()` |
 
@@ -45,13 +45,17 @@ mod context;
 mod events;
 mod kind;
 mod out_of_memory;
+pub mod pool;
 mod retry;
 mod scope;
+mod sync;
 
 #[cfg(feature = "recorder")]
 mod allocator;
 #[cfg(all(feature = "recorder", target_os = "linux"))]
 mod assert;
+#[cfg(all(feature = "recorder", target_os = "linux"))]
+pub mod inject;
 #[cfg(all(feature = "recorder", target_os = "linux"))]
 mod recorder;
 #[cfg(not(all(feature = "recorder", target_os = "linux")))]
@@ -67,8 +71,13 @@ pub use allocator::CoverageAlloc;
 #[cfg(all(feature = "recorder", target_os = "linux"))]
 pub use assert::{assert_holds_at_most, assert_no_uncovered_above};
 pub use context::{Context, FutureExt, InContext, InRetryScope};
-pub use events::{live_bytes, record_alloc, record_free, record_release, record_reserve};
+pub use events::{
+    check_alloc, live_bytes, record_alloc, record_free, record_release, record_reserve,
+};
 pub use kind::Kind;
-pub use out_of_memory::{OutOfMemory, RetryError};
-pub use retry::{with_retry, with_retry_if};
+pub use out_of_memory::{Cause, OutOfMemory};
+pub use retry::{
+    AsyncPieces, Checkpoint, Retry, RetryError, RetryFailure, Split, with_retry, with_retry_if,
+    with_split,
+};
 pub use scope::{ignore, label, scope};

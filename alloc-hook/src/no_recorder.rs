@@ -1,7 +1,9 @@
 //! Takes the recorder's place in production builds, and on systems other than Linux.
 
-use crate::Kind;
+use std::panic::Location;
+
 use crate::ambient::{NameId, ScopeOrigin};
+use crate::{Cause, Kind, OutOfMemory};
 
 #[inline]
 pub(crate) fn nested(_inner: ScopeOrigin, _outer: ScopeOrigin) {}
@@ -31,4 +33,19 @@ pub(crate) fn release(_kind: Kind, _consumer: &str, _bytes: usize) {}
 #[inline]
 pub(crate) fn live_bytes() -> usize {
     0
+}
+
+#[inline]
+pub(crate) fn held_at_close(_kind: Kind, _consumer: &str, _site: &Location<'_>, _bytes: usize) {}
+
+#[inline]
+pub(crate) fn check(_kind: Kind, _bytes: usize) -> Result<(), OutOfMemory> {
+    Ok(())
+}
+
+pub(crate) use check as check_grant;
+
+#[inline]
+pub(crate) fn take_forced() -> Option<Cause> {
+    None
 }

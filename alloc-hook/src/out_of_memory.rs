@@ -1,24 +1,63 @@
-//! Our out-of-memory error, and telling out-of-memory from other errors.
+//! Our out-of-memory error.
 
-use std::collections::TryReserveError;
 use std::error::Error;
-use std::ops::Deref;
 use std::sync::Arc;
-use std::{fmt, io, iter};
+use std::{fmt, io};
 
 use crate::Kind;
 
+/// Why a request for memory failed, and so what may help.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The allocator had no memory. Freeing some, or asking for less, may help.
+    Allocator,
+    /// Other tasks need this one to drop what its step holds, and try again.
+    RollBack,
+    /// Rolling back did not help, or cannot. The step should ask for less.
+    Split,
+    /// The request is above the pool's limit. Only asking for less helps.
+    TooLarge,
+    /// Other tasks held the memory for longer than the pool's patience. Not retried.
+    TimedOut,
+    /// The task is closed. Not retried.
+    Closed,
+    /// A consumer could not spill, and its error is the source. Not retried.
+    SpillFailed,
+}
+
+impl Cause {
+    pub(crate) fn is_final(self) -> bool {
+        matches!(self, Self::TimedOut | Self::Closed | Self::SpillFailed)
+    }
+}
+
+/// The consumers that held the most, largest first.
+pub(crate) type Largest = [Option<(Arc<str>, usize)>; 3];
+
 /// A request for memory could not be met. Making one does not allocate.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct OutOfMemory {
     kind: Kind,
     bytes: usize,
+    cause: Cause,
+    pub(crate) largest: Largest,
+    source: Option<Arc<dyn Error + Send + Sync>>,
 }
 
 impl OutOfMemory {
-    /// The error for a failed request of `bytes`.
+    /// The error of an allocator that failed a request of `bytes`.
     pub const fn new(kind: Kind, bytes: usize) -> Self {
-        Self { kind, bytes }
+        Self { kind, bytes, cause: Cause::Allocator, largest: [None, None, None], source: None }
+    }
+
+    /// Keeps the allocator's own error as the source. This allocates a little HOST memory.
+    pub fn with_source(self, source: impl Error + Send + Sync + 'static) -> Self {
+        Self { source: Some(crate::ignore(|| Arc::new(source))), ..self }
+    }
+
+    pub(crate) fn because(self, cause: Cause) -> Self {
+        Self { cause, ..self }
     }
 
     /// The memory that ran out.
@@ -30,84 +69,66 @@ impl OutOfMemory {
     pub const fn bytes(&self) -> usize {
         self.bytes
     }
+
+    /// Why it failed.
+    pub const fn cause(&self) -> Cause {
+        self.cause
+    }
+
+    /// For a request to a pool: up to three consumers that held the most, with their bytes.
+    pub fn largest_consumers(&self) -> impl Iterator<Item = (&str, usize)> {
+        listed(&self.largest)
+    }
+}
+
+pub(crate) fn listed(largest: &Largest) -> impl Iterator<Item = (&str, usize)> {
+    largest.iter().flatten().map(|(name, bytes)| (&**name, *bytes))
+}
+
+pub(crate) fn write_largest(formatter: &mut fmt::Formatter<'_>, largest: &Largest) -> fmt::Result {
+    listed(largest).enumerate().try_for_each(|(index, (name, bytes))| {
+        let lead = if index == 0 { "; largest consumers:" } else { "," };
+        write!(formatter, "{lead} {name:?} {bytes} bytes")
+    })
 }
 
 impl fmt::Display for OutOfMemory {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "out of {} memory: {} bytes were asked for", self.kind, self.bytes)
+        let why = match self.cause {
+            Cause::Allocator => "the allocator has none",
+            Cause::RollBack => "the task must release what it holds and try again",
+            Cause::Split => "the pool cannot make room; use smaller steps or a higher limit",
+            Cause::TooLarge => "that is above the pool's limit",
+            Cause::TimedOut => "other tasks held the pool for too long",
+            Cause::Closed => "the task is closed",
+            Cause::SpillFailed => "a consumer could not spill",
+        };
+        write!(
+            formatter,
+            "out of {} memory: {} bytes were asked for, and {why}",
+            self.kind, self.bytes
+        )?;
+        write_largest(formatter, &self.largest)
     }
 }
 
-impl Error for OutOfMemory {}
-
-/// An error that [`with_retry`](crate::with_retry) can look into.
-///
-/// It is implemented for every [`Error`], and for everything that dereferences to one, such as
-/// `Box<dyn Error>` and `anyhow::Error`. `Marker` keeps those apart and is always inferred.
-#[diagnostic::on_unimplemented(
-    note = "`with_retry_if` takes any error type, with your own test for out-of-memory"
-)]
-pub trait RetryError<Marker> {
-    /// Whether this error, or one in its `source()` chain, is a [`TryReserveError`], an
-    /// [`OutOfMemory`] or an [`io::ErrorKind::OutOfMemory`].
-    fn is_out_of_memory(&self) -> bool;
-}
-
-/// Public so that it can be inferred, and unnamed so that it is no part of the API.
-mod marker {
-    pub struct Plain;
-    pub struct Boxed;
-    pub struct BoxedSend;
-    pub struct BoxedSendSync;
-}
-
-impl<E: Error + 'static> RetryError<marker::Plain> for E {
-    fn is_out_of_memory(&self) -> bool {
-        in_chain(self)
+/// Compares kind, size and cause.
+impl PartialEq for OutOfMemory {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind, self.bytes, self.cause) == (other.kind, other.bytes, other.cause)
     }
 }
 
-impl<E: Deref<Target = dyn Error>> RetryError<marker::Boxed> for E {
-    fn is_out_of_memory(&self) -> bool {
-        in_chain(&**self)
+impl Eq for OutOfMemory {}
+
+impl Error for OutOfMemory {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.source.as_deref()?)
     }
 }
 
-impl<E: Deref<Target = dyn Error + Send>> RetryError<marker::BoxedSend> for E {
-    fn is_out_of_memory(&self) -> bool {
-        in_chain(&**self)
+impl From<OutOfMemory> for io::Error {
+    fn from(error: OutOfMemory) -> Self {
+        crate::ignore(|| Self::new(io::ErrorKind::OutOfMemory, error))
     }
-}
-
-impl<E: Deref<Target = dyn Error + Send + Sync>> RetryError<marker::BoxedSendSync> for E {
-    fn is_out_of_memory(&self) -> bool {
-        in_chain(&**self)
-    }
-}
-
-/// Ends the walk along a `source()` chain that loops.
-const LONGEST_CHAIN: usize = 256;
-
-fn in_chain(error: &(dyn Error + 'static)) -> bool {
-    iter::successors(Some(error), |error| cause(*error)).take(LONGEST_CHAIN).any(|error| {
-        find::<OutOfMemory>(error).is_some()
-            || find::<TryReserveError>(error).is_some()
-            || find::<io::Error>(error).is_some_and(|io| io.kind() == io::ErrorKind::OutOfMemory)
-    })
-}
-
-/// Like `source()`, which for an `io::Error` would step over the error that it wraps.
-fn cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
-    match find::<io::Error>(error).and_then(io::Error::get_ref) {
-        Some(wrapped) => Some(wrapped),
-        None => error.source(),
-    }
-}
-
-/// `Box` and `Arc` are errors themselves, and their `source()` steps over what they hold.
-fn find<'a, E: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a E> {
-    error
-        .downcast_ref::<E>()
-        .or_else(|| error.downcast_ref::<Box<E>>().map(Box::as_ref))
-        .or_else(|| error.downcast_ref::<Arc<E>>().map(Arc::as_ref))
 }

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
-use super::frame::{CUT, Frame, SEPARATOR};
-use super::journal::{Counted, Journal, NodeId, ScopeId, Subject, Timeline};
-use super::limits;
+use super::frame::{Frame, SEPARATOR};
+use super::journal::{Counted, Journal, Scope, ScopeId, Subject, Timeline};
 use super::row::{Numbers, Row, Status, test_rank};
-use super::symbols::{Flaw, Role, Symbol, Symbols};
+use super::stack_text::{SMALL, abridged, frames, is_bulky, join, stack_text};
+use super::symbols::{Flaw, Symbols};
 
 /// The `detail` of a row for which the allocator returned null.
 pub const REFUSED: &str = "refused";
@@ -40,6 +40,25 @@ pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols) -> Vec<Row<'a>> {
             .iter()
             .map(|timeline| Row { package: &journal.process.package, ..timeline_row(timeline) }),
     );
+    for held in &journal.held {
+        let function = format!("consumer::{}", held.site.step);
+        let bytes = Some(held.bytes);
+        rows.push(Row {
+            kind: held.kind,
+            call_stack: place(journal, symbols, &function, &held.site).into(),
+            numbers: Numbers {
+                count: 1,
+                bytes,
+                max_bytes: bytes,
+                peak_bytes: bytes,
+                ..Numbers::default()
+            },
+            label: journal.name(held.label),
+            test: journal.name(held.test),
+            package: &journal.process.package,
+            ..Row::event(Status::Leaked, "")
+        });
+    }
     rows.extend(counted_rows(journal, symbols));
     rows.push(if journal.finished {
         Row::event(Status::Finished, "")
@@ -50,6 +69,11 @@ pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols) -> Vec<Row<'a>> {
         )
     });
     rows
+}
+
+fn place(journal: &Journal, symbols: &Symbols, function: &str, at: &Scope) -> String {
+    Frame { function, file: Some(&symbols.source_path(journal, &at.file)), line: Some(at.line) }
+        .to_text()
 }
 
 fn file_name(path: &str) -> &str {
@@ -82,21 +106,17 @@ fn flaws<'a>(journal: &Journal, symbols: &Symbols) -> impl Iterator<Item = Row<'
 fn counted_rows<'a>(journal: &'a Journal, symbols: &Symbols) -> impl Iterator<Item = Row<'a>> {
     let nodes = symbols.of_nodes(journal);
     let scopes: Vec<String> = (journal.scopes.iter())
-        .map(|scope| {
-            let function = scope.step.trim_end_matches("::{{closure}}");
-            Frame {
-                function,
-                file: Some(&symbols.source_path(journal, &scope.file)),
-                line: Some(scope.line),
-            }
-            .to_text()
-        })
+        .map(|scope| place(journal, symbols, scope.step.trim_end_matches("::{{closure}}"), scope))
         .collect();
     let scope = |id: ScopeId| scopes[id.0 as usize - 1].as_str();
 
+    let is_bulky = is_bulky(journal, &nodes);
     let mut merged = HashMap::<_, (usize, Numbers, &str, bool)>::default();
     for counted @ Counted { key, .. } in &journal.keys {
         let (status, stack) = match key.subject {
+            Subject::Stack(leaf) if is_bulky && counted.requests.max_bytes < SMALL => {
+                (Status::Uncovered, join(&abridged(frames(journal, &nodes, leaf))))
+            }
             Subject::Stack(leaf) => (Status::Uncovered, stack_text(journal, &nodes, leaf)),
             Subject::Scope(id) => (Status::Covered, scope(id).to_owned()),
             Subject::Nested { inner, outer } => {
@@ -160,34 +180,4 @@ fn leaked(Counted { key, holdings, requests, .. }: &Counted) -> Option<Numbers> 
         max_bytes,
         ..Numbers::default()
     })
-}
-
-/// The program's frames, after the one call into std or the runtime that allocated.
-pub fn stack_text(journal: &Journal, nodes: &[&[Symbol]], leaf: NodeId) -> String {
-    let all: Vec<&Symbol> = journal.stack(leaf).flat_map(|(node, _)| nodes[node]).collect();
-    let first = |role| all.iter().position(|symbol| symbol.role == role);
-    let all =
-        &all[first(Role::AllocatorShim).or(first(Role::RecorderEntry)).map_or(0, |at| at + 1)..];
-    let all = &all[..all
-        .iter()
-        .rposition(|symbol| symbol.role == Role::Harness)
-        .map_or(all.len(), |at| at + 1)];
-
-    let is_library = |symbol: &&&Symbol| matches!(symbol.role, Role::Toolchain | Role::Runtime);
-    let allocating = match all.iter().position(|symbol| symbol.role == Role::Program) {
-        Some(program) => all[..program].iter().rfind(is_library),
-        None => (all.iter().find(|symbol| matches!(symbol.role, Role::Harness | Role::Runtime)))
-            .or(all.iter().rfind(is_library)),
-    };
-    let mut text = String::new();
-    let kept =
-        allocating.into_iter().chain(all.iter().filter(|symbol| symbol.role == Role::Program));
-    for (index, symbol) in kept.enumerate() {
-        text += if index == 0 { "" } else { SEPARATOR };
-        if index + 1 >= limits::FRAMES || text.len() + symbol.text.len() > limits::ROW_BYTES / 4 {
-            return text + CUT;
-        }
-        text += &symbol.text;
-    }
-    if text.is_empty() { "[unknown]".to_owned() } else { text }
 }

@@ -6,9 +6,11 @@
 
 pub mod append;
 pub mod frame;
+pub mod injection;
 pub mod journal;
 pub mod journal_rows;
 pub mod row;
+pub mod stack_text;
 pub mod symbols;
 pub mod text;
 
@@ -22,6 +24,8 @@ pub mod variables {
 
     pub const OUT: &CStr = c"RETRY_COVERAGE_OUT";
     pub const MIN_SIZE: &CStr = c"RETRY_COVERAGE_MIN_SIZE";
+    /// Set by `retry-coverage inject`, to a [`Plan`](super::injection::Plan).
+    pub const INJECT: &CStr = c"RETRY_COVERAGE_INTERNAL_INJECT";
     /// Set by `retry-coverage run`, which resolves the journals itself.
     pub const DEFER: &CStr = c"RETRY_COVERAGE_INTERNAL_DEFER";
 }

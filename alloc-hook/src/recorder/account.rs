@@ -76,17 +76,20 @@ pub(super) fn freed(kind: Kind, owner: Option<Owner>, size: usize) {
     counter.add_live(gauge::process(kind).epoch(), -(size as i64), -((owner.label.0 != 0) as i64));
 }
 
+/// Counts a request, with no live bytes.
+pub(super) fn count_only(key: KeyId, size: usize) -> Option<()> {
+    let table = thread::table()?;
+    let counter = table.counter(key)?;
+    counter
+        .add_request(size as u64, size as u64)
+        .then(|| journal_progress(table, key, counter, true))
+}
+
 /// Counts a scope that was opened inside another.
 pub(crate) fn nested(inner: ScopeOrigin, outer: ScopeOrigin) {
     let count = || {
-        let table = thread::table()?;
         let subject = Subject::Nested { inner: store::scope(inner)?, outer: store::scope(outer)? };
-        let key = store::key(Kind::Host, subject, Ambient::current().label)?;
-        let counter = table.counter(key)?;
-        if counter.add_request(0, 0) {
-            journal_progress(table, key, counter, true);
-        }
-        Some(())
+        count_only(store::key(Kind::Host, subject, Ambient::current().label)?, 0)
     };
     if mode::get().is_recording() && !Ambient::current().ignored {
         count();

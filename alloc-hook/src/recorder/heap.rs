@@ -14,7 +14,7 @@ use super::mode::Mode;
 use super::own_memory::OwnMemory;
 use super::store::KeyId;
 use super::trailer::{self, Trailer};
-use super::{mode, quick, settings, start, thread, unwind, watch};
+use super::{inject, mode, quick, settings, start, thread, unwind, watch};
 use crate::Kind;
 use crate::ambient::Ambient;
 
@@ -84,6 +84,9 @@ fn allocate(
     let mut mode = mode::get();
     if !mode.is_settled() {
         mode = start::settle();
+    }
+    if mode.may_refuse() && inject::refuses(layout.size()) {
+        return ptr::null_mut();
     }
     let block =
         if mode.has_trailers() { with_trailer(layout, inner, take) } else { take(inner, layout) };
@@ -165,6 +168,10 @@ pub(crate) unsafe fn realloc(
     inner: &dyn GlobalAlloc,
 ) -> *mut u8 {
     let mode = mode::get();
+    // A real allocator does not fail to shrink a block.
+    if mode.may_refuse() && size > layout.size() && inject::refuses(size) {
+        return ptr::null_mut();
+    }
     if !mode.is_watched() {
         // SAFETY: the arguments are the caller's.
         return unsafe { resize(mode, block, layout, size, inner) };

@@ -24,9 +24,11 @@
 
 mod account;
 mod counter;
+mod fallible;
 mod finish;
 mod gauge;
 pub(crate) mod heap;
+mod inject;
 mod journal_file;
 mod loader;
 mod misuse;
@@ -51,8 +53,9 @@ mod unwind;
 pub(crate) mod watch;
 
 pub(crate) use account::nested;
+pub(crate) use inject::{check, check_grant, take_forced};
 pub(crate) use mode::is_installed;
 pub(crate) use pools::{pool_alloc, pool_free};
-pub(crate) use reserve::{release, reserve};
+pub(crate) use reserve::{held_at_close, release, reserve};
 pub(crate) use store::intern;
 pub(crate) use thread::{current_test, live_bytes};

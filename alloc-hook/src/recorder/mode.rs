@@ -10,8 +10,9 @@ const TRAILERS: u32 = 2;
 /// One thread is setting the recorder up.
 const STARTING: u32 = 4;
 const RECORDING: u32 = 8;
+const INJECTING: u32 = 16;
 /// The bits from here up count the open watches.
-const ONE_WATCH: u32 = 16;
+const ONE_WATCH: u32 = 32;
 
 static MODE: AtomicU32 = AtomicU32::new(UNDECIDED);
 
@@ -55,6 +56,10 @@ pub(crate) fn is_installed(allocate: fn()) -> bool {
     get().0 & UNDECIDED == 0
 }
 
+pub(super) fn inject() {
+    MODE.fetch_or(INJECTING, AcqRel);
+}
+
 /// Only once the mode is decided.
 pub(super) fn watch() {
     MODE.fetch_add(ONE_WATCH, AcqRel);
@@ -65,6 +70,17 @@ pub(super) fn unwatch() {
 }
 
 impl Mode {
+    #[inline(always)]
+    pub fn is_injecting(self) -> bool {
+        self.0 & INJECTING != 0
+    }
+
+    /// Injecting, or watched.
+    #[inline(always)]
+    pub fn may_refuse(self) -> bool {
+        self.0 >= INJECTING
+    }
+
     #[inline(always)]
     pub fn is_watched(self) -> bool {
         self.0 >= ONE_WATCH

@@ -9,7 +9,7 @@ use super::account::{self, Request};
 use super::misuse::Misuse;
 use super::reserve::MOST_BYTES;
 use super::trailer::Trailer;
-use super::{mode, thread, trouble, watch};
+use super::{inject, mode, thread, trouble, watch};
 use crate::Kind;
 
 type Blocks = HashMap<usize, (Trailer, usize), FixedState>;
@@ -26,6 +26,9 @@ pub(crate) fn pool_alloc(kind: Kind, address: usize, size: usize) {
     }
     if !mode::get().is_recording() || thread::is_busy() {
         return;
+    }
+    if mode::get().is_injecting() {
+        inject::too_late(kind, size);
     }
     // The address is in use again, so whatever was there has gone.
     if release(kind, address) {

@@ -1,14 +1,16 @@
 //! What the engine's own accounting believes, by consumer and label.
 
 use std::collections::HashMap;
+use std::panic::Location;
 use std::sync::Mutex;
 
 use foldhash::fast::FixedState;
 
 use super::misuse::Misuse;
-use super::{gauge, mode, thread};
+use super::{gauge, mode, store, thread};
 use crate::Kind;
 use crate::ambient::{Ambient, NameId};
+use crate::data::journal::{Held, Record, Scope};
 
 /// Consumer → the bytes that it holds under each label, and under `None` inside `ignore`.
 type Books = HashMap<Box<str>, Vec<(Option<NameId>, usize)>, FixedState>;
@@ -68,4 +70,19 @@ pub(crate) fn release(kind: Kind, consumer: &str, mut bytes: usize) {
             Misuse::OverRelease.count(kind);
         }
     });
+}
+
+/// Notes memory that a consumer still held when its task was closed.
+pub(crate) fn held_at_close(kind: Kind, consumer: &str, site: &Location<'_>, bytes: usize) {
+    if mode::get().is_recording() && !Ambient::current().ignored {
+        store::with(|store| {
+            let site = Scope {
+                step: consumer.to_owned(),
+                file: site.file().to_owned(),
+                line: site.line(),
+            };
+            let (label, test) = (Ambient::current().label.0, thread::current_test().0);
+            store.write(&Record::Held(Held { kind, site, label, test, bytes: bytes as u64 }))
+        });
+    }
 }

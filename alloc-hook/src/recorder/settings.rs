@@ -7,8 +7,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::unwind::{self, Unwinder};
-use super::{os, trouble};
-use crate::data::variables::{DEFER, MIN_SIZE, OUT};
+use super::{inject, os, trouble};
+use crate::data::variables::{DEFER, INJECT, MIN_SIZE, OUT};
 
 pub(super) struct Settings {
     /// The CSV, as an absolute path.
@@ -62,6 +62,9 @@ fn read() -> Settings {
             Unwinder::Tuned
         }
     });
+    if let Some(plan) = text(INJECT).and_then(|plan| plan.parse().ok()) {
+        inject::arm(plan);
+    }
     let path = |name| os::with_env(name, |value: &OsStr| PathBuf::from(value));
     // Cargo starts each package's tests in that package's folder, and leaves PWD as it was.
     let typed_in = path(c"PWD").filter(|folder| folder.is_absolute());

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::loader::each_loaded;
 use crate::data::frame::{self, Frame, dependency};
 use crate::data::journal::{Journal, Node, NodeId, UNKNOWN_MODULE};
-use crate::data::journal_rows::stack_text;
+use crate::data::stack_text::stack_text;
 use crate::data::symbols::Symbols;
 
 /// Each stack's innermost frame in the workspace, or failing that its innermost.

@@ -7,9 +7,9 @@ use std::sync::{Mutex, Once};
 
 use foldhash::HashMap;
 
-use super::{mode, os, thread, trouble, unwind};
-use crate::Kind;
+use super::{fallible, mode, os, thread, trouble, unwind};
 use crate::ambient::{Ambient, WatchId};
+use crate::{Cause, Kind};
 
 /// Return addresses, innermost first.
 pub(crate) type RawStack = Box<[usize]>;
@@ -18,6 +18,20 @@ pub(crate) type RawStack = Box<[usize]>;
 pub(crate) enum Rule {
     UncoveredAbove(usize),
     HeldAbove(usize),
+    /// Lets `after` fallible requests pass, and fails the next `count`. To force a retry or a
+    /// split, it takes only those in a scope that can do that.
+    Fail {
+        cause: Cause,
+        after: usize,
+        count: usize,
+    },
+}
+
+/// Whether the code behind a request can take a failure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fallible {
+    Yes,
+    Unknown,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -34,6 +48,8 @@ pub(crate) struct Seen {
     pub stacks: HashMap<RawStack, usize>,
     pub tallies: Vec<Tally>,
     pub peak: usize,
+    /// The requests that a [`Rule::Fail`] has passed or failed.
+    pub fallible: usize,
 }
 
 struct Watch {
@@ -101,18 +117,45 @@ pub(crate) fn run<T>(rule: Rule, step: impl FnOnce() -> T) -> (T, Option<Seen>) 
 }
 
 impl Watches {
-    /// The watches around the calling code that care for this request.
-    fn concerned(&mut self, ambient: Ambient, size: usize) -> impl Iterator<Item = &mut Watch> {
+    fn around(&mut self, ambient: Ambient) -> impl DoubleEndedIterator<Item = &mut Watch> {
         let outers = &self.outers;
         let outer = |id: &WatchId| Some(outers[id.0.checked_sub(1)? as usize]);
         self.open.iter_mut().filter(move |watch| {
             std::iter::successors(Some(ambient.watch), outer).any(|id| id == watch.id)
-                && match watch.rule {
-                    Rule::UncoveredAbove(most) => ambient.depth == 0 && size > most,
-                    Rule::HeldAbove(_) => true,
-                }
         })
     }
+
+    /// The watches around the calling code that keep a tally of this request.
+    fn concerned(&mut self, ambient: Ambient, size: usize) -> impl Iterator<Item = &mut Watch> {
+        self.around(ambient).filter(move |watch| match watch.rule {
+            Rule::UncoveredAbove(most) => ambient.depth == 0 && size > most,
+            Rule::HeldAbove(_) => true,
+            Rule::Fail { .. } => false,
+        })
+    }
+
+    /// The innermost watch that may still fail a request of the calling code.
+    fn armed(&mut self, ambient: Ambient) -> Option<&mut Watch> {
+        self.around(ambient).rfind(|watch| match watch.rule {
+            Rule::Fail { after, count, .. } if watch.seen.fallible >= after + count => false,
+            Rule::Fail { cause: Cause::Split, .. } => ambient.can_split,
+            Rule::Fail { cause, .. } => cause == Cause::Allocator || ambient.depth > 0,
+            _ => false,
+        })
+    }
+}
+
+/// `Some` if a watch wants the calling code's request to fail.
+pub(super) fn refusal(fallible: Fallible) -> Option<Cause> {
+    let ambient = Some(Ambient::current()).filter(|ambient| ambient.watch != WatchId::NONE)?;
+    locked(|watches| watches.armed(ambient).map(drop))?;
+    (fallible == Fallible::Yes || fallible::is_request_fallible()).then_some(())?;
+    locked(|watches| {
+        let watch = watches.armed(ambient)?;
+        watch.seen.fallible += 1;
+        let Rule::Fail { cause, after, .. } = watch.rule else { return None };
+        (watch.seen.fallible > after).then_some(cause)
+    })
 }
 
 /// `address` is `None` for a request that failed.

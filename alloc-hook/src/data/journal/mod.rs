@@ -101,6 +101,7 @@ pub struct Journal {
     pub notes: Vec<Note>,
     pub usages: Vec<Usage>,
     pub timelines: Vec<Timeline>,
+    pub held: Vec<Held>,
     pub finished: bool,
     losses: u8,
 }
@@ -193,6 +194,9 @@ impl Journal {
             Record::Note(note) => self.notes.push(note),
             Record::Usage(usage) => self.usages.push(check(usage.label <= names).and(Some(usage))?),
             Record::Timeline(timeline) => self.timelines.push(timeline),
+            Record::Held(held) => {
+                self.held.push(check(held.label.max(held.test) <= names).and(Some(held))?)
+            }
             Record::Finished(_) => self.finished = true,
         }
         Some(())

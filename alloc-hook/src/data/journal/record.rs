@@ -118,6 +118,12 @@ wire_struct!(
     Finished { micros: u64 }
 );
 
+wire_struct!(
+    /// What a pool's consumer held when its task was closed. `site.step` is the consumer's name.
+    #[derive(Debug)]
+    Held { kind: Kind, site: Scope, label: u32, test: u32, bytes: u64 }
+);
+
 macro_rules! records {
     ($($tag:literal $variant:ident($type:ty)),* $(,)?) => {
         #[derive(Debug)]
@@ -139,7 +145,7 @@ macro_rules! records {
 records!(
     1 Process(Process), 2 Module(Module), 3 Node(Node), 4 Name(String), 5 Scope(Scope), 6 Key(Key),
     7 Progress(Progress), 8 Total(Total), 9 Note(Note), 10 Usage(Usage), 11 Timeline(Timeline),
-    12 Finished(Finished),
+    12 Finished(Finished), 13 Held(Held),
 );
 
 impl Requests {

@@ -160,7 +160,7 @@ fn is_mangled(name: &str) -> bool {
 
 /// Evens out two differences between the manglings. Legacy spells the arrow of a function type
 /// `.>`, and v0 names a trait's default method (tag `Y`) after each type that uses it.
-fn demangle(name: &str) -> String {
+pub(super) fn demangle(name: &str) -> String {
     let text = format!("{:#}", rustc_demangle::demangle(name)).replace(") .> ", ") -> ");
     let mut path = name.strip_prefix("_R").unwrap_or_default();
     while let Some(inner) = path.strip_prefix('I').or_else(|| path.strip_prefix('N')?.get(1..)) {

@@ -3,6 +3,7 @@
 //! It is told every journal first, so each binary is opened once and each address resolved once.
 
 mod binary;
+mod callers;
 mod paths;
 mod role;
 
@@ -13,6 +14,7 @@ use foldhash::HashMap;
 use super::frame::CUT;
 use super::journal::{CUT_MODULE, Journal, Module};
 pub use binary::Flaw;
+pub use callers::{Caller, Callers, is_fallible_call};
 pub use role::Role;
 
 /// One function at an address. Inlining puts several at one.

@@ -29,7 +29,7 @@ pub fn of(function: &str, place: Option<&Place>) -> Role {
     if matches!(last, "__rust_alloc" | "__rust_alloc_zeroed" | "__rust_realloc") {
         return Role::AllocatorShim;
     }
-    if ["heap::", "pools::", "cuda::"]
+    if ["heap::", "pools::", "inject::", "cuda::"]
         .iter()
         .any(|module| named(&format!("retry_coverage::recorder::{module}")))
     {

@@ -1,7 +1,20 @@
 //! Running a step again when it runs out of memory.
 
+mod attempts;
+mod checkpoint;
+mod failure;
+mod policy;
+mod recognise;
+mod split;
+
+pub use checkpoint::Checkpoint;
+pub use failure::RetryFailure;
+pub use policy::Retry;
+pub use recognise::RetryError;
+pub use split::{AsyncPieces, Split, with_split};
+
 use crate::ambient::ScopeOrigin;
-use crate::{RetryError, scope};
+use crate::{Cause, scope};
 
 const ATTEMPTS: u32 = 8;
 
@@ -10,6 +23,9 @@ const ATTEMPTS: u32 = 8;
 /// Any other error is returned at once. [`RetryError`] says what counts as out-of-memory.
 /// `step` must be safe to repeat, and must allocate fallibly: `Vec::push` aborts the process
 /// inside a scope as it does outside.
+///
+/// A failed attempt frees what it held, and a [`Pool`](crate::pool::Pool) spills and waits within
+/// the next. [`Retry`] also restores state, splits, and runs async steps.
 ///
 /// ```
 /// let mut column: Vec<u64> = Vec::new();
@@ -21,7 +37,11 @@ const ATTEMPTS: u32 = 8;
 pub fn with_retry<T, E: RetryError<Marker>, Marker>(
     step: impl FnMut() -> Result<T, E>,
 ) -> Result<T, E> {
-    with_retry_if(E::is_out_of_memory, step)
+    let may_pass = |cause: Cause| !cause.is_final() && cause != Cause::TooLarge;
+    with_retry_if(
+        |error: &E| error.shortage().is_some_and(|shortage| may_pass(shortage.cause())),
+        step,
+    )
 }
 
 /// [`with_retry`] with your own test for out-of-memory.
