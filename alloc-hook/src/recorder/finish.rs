@@ -6,7 +6,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use memmap2::MmapOptions;
+
 use super::counter::Share;
+use super::settings::Settings;
 use super::store::{self, KeyId, Store};
 use super::{
     gauge, misuse, mode, modules, os, own_memory, settings, start, thread, timeline, trouble,
@@ -14,11 +17,18 @@ use super::{
 };
 use crate::ambient::NameId;
 use crate::data::journal::{Finished, Holdings, Journal, Record, Requests, Timeline, Total};
+use crate::data::row::{Row, Status};
 use crate::data::symbols::Symbols;
 use crate::data::{KINDS, append, journal_rows};
 
-/// How long to wait for the store. A signal handler may exit on the thread that holds it.
+/// How long to wait for the store, whose holder may have been stopped by a signal handler.
 const PATIENCE: Duration = Duration::from_secs(2);
+
+/// This name still opens our binary after it was deleted or rebuilt.
+const OWN_BINARY: &str = "/proc/self/exe";
+
+const DELETED: &str = "a journal was deleted while its process ran; keep the output away from \
+                       what the tests clean, and run again";
 
 pub(super) extern "C" fn at_exit() {
     if trouble::is_forked_child() {
@@ -26,17 +36,28 @@ pub(super) extern "C" fn at_exit() {
     }
     mode::stop();
     os::forget_threads();
+    // The signal may have interrupted `malloc`, whose lock all that follows would wait for.
+    // The journal then tells of a process that was killed, as in effect it was.
+    if unwind::is_in_signal_handler() {
+        return;
+    }
     thread::busy(|| {
         let store = close()?;
         let path = store.journal.path().to_owned();
-        write_totals(store)?;
-        if settings::get().defer && modules::executable_outlives_process() {
-            return Some(());
+        let deleted = path.try_exists().is_ok_and(|exists| !exists);
+        if deleted {
+            trouble::warn(format_args!("{}: {DELETED}", path.display()));
+        } else {
+            write_totals(store)?;
+            if settings::get().defer && modules::executable_outlives_process() {
+                return Some(());
+            }
         }
+        let write = || if deleted { admit_deletion() } else { write_rows(&path) };
         let mut outcome = Err(io::ErrorKind::OutOfMemory.into());
         let ran = os::run_on_fresh_thread(&mut || {
             own_memory::make_thread_expendable();
-            outcome = thread::busy(|| Some(write_rows(&path))).unwrap_or(Ok(()));
+            outcome = thread::busy(|| Some(write())).unwrap_or(Ok(()));
         });
         if let Err(error) = ran.and(outcome) {
             trouble::warn(format_args!(
@@ -106,13 +127,25 @@ fn total(store: &Store, key: KeyId) -> Total {
 
 fn write_rows(path: &Path) -> io::Result<()> {
     let journal = Journal::read(path)?;
-    append::append(&settings::get().out, &journal_rows::rows(&journal, &symbols_of(&journal)))?;
+    let symbols = symbols_of(&journal);
+    // The symbolizer maps the binary twice, and without room for that it leaves names or lines
+    // out. The journal can still be resolved by a process that has the room.
+    let binary = fs::metadata(OWN_BINARY).map_or(0, |binary| binary.len() as usize);
+    MmapOptions::new().len(binary.saturating_mul(2)).no_reserve_swap().map_anon()?;
+    append::append(&settings::get().out, &journal_rows::rows(&journal, &symbols))?;
     fs::remove_file(path)
 }
 
+/// Without these rows, the other processes' would pass for the whole run.
+fn admit_deletion() -> io::Result<()> {
+    let Settings { out, package, .. } = settings::get();
+    let events =
+        [(Status::Started, &**package), (Status::Incomplete, DELETED), (Status::Finished, "")];
+    append::append(out, &events.map(|(status, detail)| Row::event(status, detail)))
+}
+
 pub(super) fn symbols_of(journal: &Journal) -> Symbols {
-    // This name still opens our binary after it was deleted or rebuilt.
-    let mut symbols = Symbols::with_spares(vec!["/proc/self/exe".into()]);
+    let mut symbols = Symbols::with_spares(vec![OWN_BINARY.into()]);
     symbols.want(journal);
     symbols.resolve(|| ());
     symbols

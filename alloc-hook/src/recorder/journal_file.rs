@@ -16,16 +16,16 @@ use super::os;
 use crate::data::journal::{HEADER, LOSSES_AT, Record};
 
 const FIRST_SIZE: usize = 32 << 10;
+const SMALLEST_STEP: usize = 4 << 10;
 const LARGEST_STEP: usize = 16 << 20;
 
 pub(super) struct JournalFile {
     path: PathBuf,
     /// The file from `window_start` to its end.
-    window: MmapMut,
+    /// `None` after a lost record, as later ones would refer to the wrong numbers.
+    window: Option<MmapMut>,
     window_start: usize,
     used: usize,
-    /// After a lost record, later ones would refer to the wrong numbers.
-    broken: bool,
     scratch: Vec<u8>,
 }
 
@@ -37,9 +37,9 @@ impl JournalFile {
         header.copy_from_slice(&HEADER);
         // SAFETY: the mapping is leaked, and this is the only use of that byte from now on.
         let losses = unsafe { AtomicU8::from_ptr(&raw mut header[LOSSES_AT]) };
-        let window = map(&file, HEADER.len(), FIRST_SIZE - HEADER.len())?;
+        let window = Some(map(&file, HEADER.len(), FIRST_SIZE - HEADER.len())?);
         let (window_start, scratch) = (HEADER.len(), Vec::new());
-        Ok((Self { path, window, window_start, used: 0, broken: false, scratch }, losses))
+        Ok((Self { path, window, window_start, used: 0, scratch }, losses))
     }
 
     pub fn path(&self) -> &Path {
@@ -47,24 +47,26 @@ impl JournalFile {
     }
 
     pub fn append(&mut self, record: &Record) -> io::Result<()> {
-        if std::mem::replace(&mut self.broken, true) {
-            return Err(io::Error::other("an earlier write failed"));
-        }
+        let mut window =
+            self.window.take().ok_or_else(|| io::Error::other("an earlier write failed"))?;
         self.scratch.clear();
         record.encode(&mut self.scratch);
-        if self.window.len() - self.used < self.scratch.len() {
+        if window.len() - self.used < self.scratch.len() {
             let file = OpenOptions::new().read(true).write(true).open(&self.path)?;
             let start = self.window_start + self.used;
-            let size = start.min(LARGEST_STEP) + self.scratch.len();
-            (self.window, self.window_start, self.used) = (map(&file, start, size)?, start, 0);
+            // With no address space left, a small window still fits where the old one was.
+            drop(window);
+            window = map(&file, start, start.min(LARGEST_STEP) + self.scratch.len())
+                .or_else(|_| map(&file, start, SMALLEST_STEP + self.scratch.len()))?;
+            (self.window_start, self.used) = (start, 0);
         }
         // The tag goes in last. A kill before that leaves a zero there, which ends the journal.
-        let place = &mut self.window[self.used..][..self.scratch.len()];
+        let place = &mut window[self.used..][..self.scratch.len()];
         place[1..].copy_from_slice(&self.scratch[1..]);
         compiler_fence(Ordering::SeqCst);
         place[0] = self.scratch[0];
         self.used += self.scratch.len();
-        self.broken = false;
+        self.window = Some(window);
         Ok(())
     }
 }

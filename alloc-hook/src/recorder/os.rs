@@ -32,9 +32,20 @@ pub(super) fn with_env<T>(name: &CStr, read: impl FnOnce(&OsStr) -> T) -> Option
 }
 
 /// Writes past std's stderr, whose lock the allocating code may hold.
+///
+/// A closed pipe or a file at its size limit raises a signal, which must not reach the program.
 pub(super) fn write_stderr(text: &str) {
-    // SAFETY: the pointer and length are those of `text`.
-    unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
+    // SAFETY: all zeroes is an empty set and no time. The pointer and length are those of `text`.
+    unsafe {
+        let (mut fatal, mut earlier, no_wait) = std::mem::zeroed();
+        libc::sigaddset(&mut fatal, libc::SIGPIPE);
+        libc::sigaddset(&mut fatal, libc::SIGXFSZ);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &fatal, &mut earlier);
+        if libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) < 0 {
+            libc::sigtimedwait(&fatal, ptr::null_mut(), &no_wait);
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &earlier, ptr::null_mut());
+    }
 }
 
 pub(super) fn reserve_disk(file: &File, start: usize, size: usize) -> io::Result<()> {
@@ -110,15 +121,15 @@ pub(super) fn vanish() -> ! {
 /// Runs `work` on a thread with a large stack, and waits for it.
 ///
 /// The thread that exits may have a tiny stack, and std's threads need thread-locals that are
-/// gone by then. With SIGXFSZ blocked, a file size limit is an error instead of a kill.
+/// gone by then. With signals blocked, a file size limit is an error instead of a kill, and the
+/// program's handlers do not run on a thread that it never started.
 pub(super) fn run_on_fresh_thread(mut work: &mut (dyn FnMut() + Send)) -> io::Result<()> {
     extern "C" fn start(work: *mut c_void) -> *mut c_void {
         let mut signals = MaybeUninit::uninit();
         // SAFETY: the set is filled before it is read. `work` points to the reference below,
         // which its owner leaves alone until this thread is joined.
         unsafe {
-            libc::sigemptyset(signals.as_mut_ptr());
-            libc::sigaddset(signals.as_mut_ptr(), libc::SIGXFSZ);
+            libc::sigfillset(signals.as_mut_ptr());
             libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), ptr::null_mut());
             (*work.cast::<&mut (dyn FnMut() + Send)>())();
         }

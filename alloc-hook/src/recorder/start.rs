@@ -10,8 +10,8 @@ use super::mode::{self, Mode};
 use super::{finish, modules, os, settings, store, thread, trouble};
 use crate::data::journal::{self, Loss, Process, Record};
 
-/// How long a thread waits for the one that is starting the recorder. That one asks the loader,
-/// whose lock the waiting thread might hold.
+/// How long, in all, other threads wait for the one that is starting the recorder. That one asks
+/// the loader, whose lock a waiting thread might hold through many allocations.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 static STARTED: OnceLock<Instant> = OnceLock::new();
@@ -26,7 +26,7 @@ pub(super) fn settle() -> Mode {
     if mode::decide(settings::asks_for_recording()) {
         mode::started(thread::busy(start).is_some());
     } else if !thread::is_busy() {
-        let since = Instant::now();
+        let since = STARTED.get().copied().unwrap_or_else(Instant::now);
         while mode::get().is_starting() {
             if since.elapsed() > PATIENCE {
                 trouble::mark(Loss::Missed);

@@ -50,7 +50,10 @@ pub(super) fn out_of_memory<T>() -> Option<T> {
 }
 
 pub(super) fn journal_failed(path: &Path, error: &io::Error) {
-    stop(Loss::Unwritable, format_args!("cannot write {}: {error}", path.display()));
+    match error.kind() {
+        io::ErrorKind::OutOfMemory => _ = out_of_memory::<()>(),
+        _ => stop(Loss::Unwritable, format_args!("cannot write {}: {error}", path.display())),
+    }
 }
 
 /// Runs in a new child, which shares the parent's journal and has copies of its locks and counts.

@@ -11,7 +11,7 @@ mod trails;
 #[cfg(target_arch = "x86_64")]
 mod tuned;
 
-pub(super) use portable::return_addresses;
+pub(super) use portable::{is_in_signal_handler, return_addresses};
 
 use super::store::{self, KeyId};
 use crate::Kind;

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use std::ffi::{c_int, c_void};
+
 use super::MOST_FRAMES;
 use crate::data::journal::NodeId;
 use crate::recorder::modules::{self, FrameAddress};
@@ -28,6 +30,30 @@ pub(super) fn stack(frames: &mut [FrameAddress]) -> Option<NodeId> {
         *beyond = FrameAddress::CUT;
     }
     store::stack(frames)
+}
+
+/// Whether one of the nearest callers is a signal handler. Does not allocate.
+pub(in crate::recorder) fn is_in_signal_handler() -> bool {
+    type Visit = extern "C" fn(*mut c_void, &mut Search) -> c_int;
+    #[repr(C)]
+    struct Search {
+        frames_left: u32,
+        interrupted: c_int,
+    }
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(visit: Visit, search: &mut Search) -> c_int;
+        fn _Unwind_GetIPInfo(frame: *mut c_void, interrupted: &mut c_int) -> usize;
+    }
+    extern "C" fn visit(frame: *mut c_void, search: &mut Search) -> c_int {
+        // SAFETY: the frame is the unwinder's, and lasts through this call.
+        unsafe { _Unwind_GetIPInfo(frame, &mut search.interrupted) };
+        search.frames_left -= 1;
+        (search.interrupted != 0 || search.frames_left == 0).into()
+    }
+    let mut search = Search { frames_left: 64, interrupted: 0 };
+    // SAFETY: `visit` takes the argument for what it is.
+    unsafe { _Unwind_Backtrace(visit, &mut search) };
+    search.interrupted != 0
 }
 
 /// Innermost first, and more than are kept if the stack is too deep. The thread must be busy.

@@ -13,6 +13,7 @@
 #![allow(unsafe_code)]
 
 use std::num::NonZeroU64;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
@@ -219,7 +220,9 @@ fn rule(address: u64) -> Rule {
     let derived = store::with(|store| {
         let tables = modules::unwind_tables(address as usize);
         let derived = tables.and_then(|(segment, header)| {
-            rules::derive(segment, segment.as_ptr() as u64, header as u64, address)
+            on_side_stack(|| {
+                rules::derive(segment, segment.as_ptr() as u64, header as u64, address)
+            })
         });
         let rule = derived.unwrap_or(Rule::Inexpressible);
         if RULES.get(address, 0).is_none() {
@@ -228,6 +231,16 @@ fn rule(address: u64) -> Rule {
         Some(rule)
     });
     derived.unwrap_or(Rule::Inexpressible)
+}
+
+/// Without optimisation, reading `.eh_frame` takes more stack than a small thread has.
+fn on_side_stack(work: impl Fn() -> Option<Rule>) -> Option<Rule> {
+    /// 1 MiB, resident only as far as it is used. Only taken under the store's lock.
+    static STACK: Mutex<[u128; 1 << 16]> = Mutex::new([0; _]);
+    let mut rule = None;
+    // SAFETY: `work` does not recurse, and takes a small part of the stack.
+    unsafe { arch::on_stack(&mut *STACK.lock().ok()?, &mut || rule = thread::busy(&work)) };
+    rule
 }
 
 /// Stacks on which the two unwinders agreed, differed, and that only the portable one could walk.

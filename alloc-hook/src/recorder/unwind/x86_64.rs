@@ -35,6 +35,37 @@ pub(super) extern "C" fn with_start(
     )
 }
 
+/// Runs `work`, which must not unwind, with `stack` in place of the thread's own.
+///
+/// # Safety
+/// `stack` is large enough for `work`, and for any signal handler that interrupts it.
+pub(super) unsafe fn on_stack(stack: &mut [u128], mut work: &mut dyn FnMut()) {
+    extern "C" fn enter(work: &mut &mut dyn FnMut()) {
+        work();
+    }
+    #[unsafe(naked)]
+    unsafe extern "C" fn switch(work: &mut &mut dyn FnMut(), top: *mut u128) {
+        naked_asm!(
+            ".cfi_startproc",
+            "push rbp",
+            ".cfi_adjust_cfa_offset 8",
+            ".cfi_offset rbp, -16",
+            "mov rbp, rsp",
+            ".cfi_def_cfa_register rbp",
+            "mov rsp, rsi",
+            "call {enter}",
+            "leave",
+            ".cfi_def_cfa rsp, 8",
+            ".cfi_restore rbp",
+            "ret",
+            ".cfi_endproc",
+            enter = sym enter,
+        )
+    }
+    // SAFETY: the stack is ours alone, its top is aligned to 16, and its size is the caller's promise.
+    unsafe { switch(&mut work, stack.as_mut_ptr_range().end) }
+}
+
 /// Reads a slot of a frame above ours, which belongs to no Rust value that we could name.
 ///
 /// # Safety
