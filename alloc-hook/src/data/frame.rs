@@ -51,7 +51,11 @@ impl<'a> Frame<'a> {
         if let Some(file) = self.file {
             let _ = write!(text, " ({file}:{})", self.line.unwrap_or(0));
         }
-        split(&text).collect::<Vec<_>>().join(" → ")
+        // Two arrows may share a space, so that one pass leaves the second.
+        while split(&text).nth(1).is_some() {
+            text = split(&text).collect::<Vec<_>>().join(" → ");
+        }
+        text
     }
 }
 
@@ -72,7 +76,7 @@ pub fn split(stack: &str) -> impl Iterator<Item = &str> {
 }
 
 fn ends_with_parameters(text: &str) -> bool {
-    let Some(inner) = text.strip_suffix(')') else { return false };
+    let Some(inner) = text.trim_end().strip_suffix(')') else { return false };
     let before_digits = inner.trim_end_matches(|c: char| c.is_ascii_digit());
     if before_digits.ends_with(':') {
         return false;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io;
 
-use super::text::visible;
+use super::text::{visible, whole_number};
 use crate::Kind;
 
 /// In the last column of every row, so that a row which was cut short shows. It rises only if
@@ -147,36 +147,39 @@ impl<'a> Row<'a> {
     /// Reads a row from its fields. `field` gives `None` for a column that the file lacks.
     pub fn parse(field: impl Fn(Column) -> Option<&'a str>) -> Result<Self, RowError> {
         let text = |column| {
-            let text = field(column).unwrap_or_default();
-            text.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(text)
+            let text = field(column).unwrap_or_default().trim();
+            text.strip_prefix('\'').filter(|rest| needs_guard(rest)).map_or(text, str::trim_start)
         };
         let bad = |column: Column, expected: &str| {
             let start: String = text(column).chars().take(40).collect();
             RowError::Malformed(format!("{} is {start:?}, not {expected}", column.name()))
         };
-        let number = |column| match text(column).trim() {
+        let number = |column| match text(column) {
             "" => Ok(None),
-            digits => (digits.strip_suffix(".0").unwrap_or(digits).parse().map(Some))
-                .map_err(|_| bad(column, "a whole number in plain digits")),
+            digits => (whole_number(digits).map(Some))
+                .ok_or_else(|| bad(column, "a whole number in plain digits")),
         };
+        let kind = super::KINDS
+            .into_iter()
+            .find(|kind| kind.as_str().eq_ignore_ascii_case(text(Column::Kind)));
         match number(Column::Format)? {
-            Some(newer) if newer > FORMAT => return Err(RowError::NewerFormat(newer)),
+            // A spreadsheet's row of totals also has a number here, but no kind.
+            Some(newer) if newer > FORMAT && kind.is_some() => {
+                return Err(RowError::NewerFormat(newer));
+            }
             None if field(Column::Format).is_some() => {
                 return Err(RowError::Malformed("the row is cut short".into()));
             }
             _ => {}
         }
-        let kind = super::KINDS
-            .into_iter()
-            .find(|kind| kind.as_str().eq_ignore_ascii_case(text(Column::Kind).trim()));
-        let status = match field(Column::Status).map(str::trim) {
+        let status = match field(Column::Status).map(|_| text(Column::Status)) {
             None => Ok(Status::Uncovered),
             Some("") => return Err(bad(Column::Status, "a status such as uncovered")),
             Some(name) => Status::named(name).ok_or(name),
         };
         Ok(Self {
             kind: kind.ok_or_else(|| bad(Column::Kind, "HOST or DEVICE"))?,
-            call_stack: text(Column::CallStack).trim().into(),
+            call_stack: text(Column::CallStack).into(),
             status,
             numbers: Numbers {
                 count: number(Column::Count)?.unwrap_or(1),

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{iter, thread};
 
 use anyhow::Result;
 use retry_coverage::data::journal::Journal;
@@ -33,16 +36,14 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         let recording = Recording::in_folder(&std::env::temp_dir())?;
         let (errors, writer) = io::pipe()?;
-        let announced = std::thread::spawn(|| announced_programs(errors));
+        let (sender, announced) = mpsc::channel();
+        thread::spawn(move || announced_programs(errors).try_for_each(|name| sender.send(name)));
         let status = recording::run_to_end(
             recording.command(&self.command).stdout(io::stderr()).stderr(writer),
         )?;
         let mut programs = examine(&recording)?;
         // A daemon that the command left behind may keep the pipe open.
-        std::thread::sleep(std::time::Duration::from_millis(50));
-        for name in
-            announced.is_finished().then(|| announced.join().ok()).flatten().unwrap_or_default()
-        {
+        for name in iter::from_fn(|| announced.recv_timeout(Duration::from_secs(1)).ok()) {
             programs.entry(name).or_insert_with(|| [NOT_LINKED.to_owned()].into());
         }
 
@@ -79,13 +80,13 @@ fn file_name(path: &str) -> String {
 
 /// Passes stderr on, and notes each test binary that Cargo says it runs. One without the
 /// allocator leaves no other trace.
-fn announced_programs(errors: io::PipeReader) -> Vec<String> {
+fn announced_programs(errors: io::PipeReader) -> impl Iterator<Item = String> {
     let announced = |line: Vec<u8>| {
         let _ = io::stderr().write_all(&[&line, b"\n".as_slice()].concat());
         let line = anstream::adapter::strip_str(&String::from_utf8_lossy(&line)).to_string();
         Some(file_name(line.strip_prefix("     Running ")?.strip_suffix(')')?.rsplit_once(" (")?.1))
     };
-    BufReader::new(errors).split(b'\n').map_while(Result::ok).filter_map(announced).collect()
+    BufReader::new(errors).split(b'\n').map_while(Result::ok).filter_map(announced)
 }
 
 fn examine(recording: &Recording) -> Result<BTreeMap<String, Faults>> {

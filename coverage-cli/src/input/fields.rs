@@ -1,10 +1,13 @@
 //! Splitting one record into fields, by the layout that a header gives.
 
+use std::borrow::Cow;
+
 use csv_core::{ReadRecordResult, ReaderBuilder};
 use retry_coverage::data::row::Column;
 
 pub struct Fields {
     parser: csv_core::Reader,
+    delimiter: u8,
     bytes: Vec<u8>,
     ends: Vec<usize>,
     count: usize,
@@ -17,11 +20,12 @@ impl Fields {
             .delimiter(delimiter)
             .terminator(csv_core::Terminator::Any(b'\n'))
             .build();
-        Self { parser, bytes: Vec::new(), ends: vec![0; 32], count: 0 }
+        Self { parser, delimiter, bytes: Vec::new(), ends: vec![0; 32], count: 0 }
     }
 
     /// Returns the fields' text end to end, and where each ends.
     fn split(&mut self, record: &str) -> (&str, &[usize]) {
+        let record = without_padding(record, self.delimiter);
         self.parser.reset();
         self.bytes.resize(self.bytes.len().max(record.len() + 1), 0);
         let (mut input, mut written) = (record.as_bytes(), 0);
@@ -42,6 +46,19 @@ impl Fields {
         let text = str::from_utf8(&self.bytes[..written]).expect("only ASCII was taken out");
         (text, &self.ends[..self.count])
     }
+}
+
+/// Takes out the spaces between a separator and an opening quote, which would make the quote text.
+fn without_padding(record: &str, delimiter: u8) -> Cow<'_, str> {
+    let (mut kept, mut from) = (String::new(), 0);
+    for quote in memchr::memchr_iter(b'"', record.as_bytes()).step_by(2) {
+        let before = record[..quote].trim_end_matches(' ');
+        if before.len() < quote && before.bytes().next_back().is_none_or(|last| last == delimiter) {
+            kept += &before[from..];
+            from = quote;
+        }
+    }
+    if from == 0 { record.into() } else { (kept + &record[from..]).into() }
 }
 
 pub struct Record<'a> {
@@ -89,6 +106,10 @@ pub struct Layout {
 impl Layout {
     /// `Ok(None)` if the line is not a header, and `Err` for a column that it names twice.
     pub fn of_header(line: &str) -> Result<Option<Self>, Column> {
+        // Every bad line comes here, and a parser is slow to build.
+        if !line.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"kind")) {
+            return Ok(None);
+        }
         for delimiter in [b',', b';', b'\t'] {
             let mut fields = Fields::new(delimiter);
             let (text, ends) = fields.split(line);

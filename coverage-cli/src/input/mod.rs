@@ -10,14 +10,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use retry_coverage::data::journal::{self, Journal};
 use retry_coverage::data::journal_rows;
-use retry_coverage::data::row::{Row, Status};
 use retry_coverage::data::symbols::Symbols;
 
 use crate::console;
 use crate::dataset::{Collector, Dataset};
-
-pub const NOT_LINKED: &str =
-    "the allocator is not linked: put `retry_coverage::install!();` in each test binary";
+pub use rows::{Found, NOT_LINKED};
 
 #[derive(clap::Args)]
 pub struct Inputs {
@@ -71,13 +68,6 @@ pub fn load(files: &[PathBuf]) -> Result<Dataset> {
     Ok(collector.finish())
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Found {
-    NoFile,
-    NoRows,
-    Rows,
-}
-
 impl Found {
     fn lack(self) -> Option<&'static str> {
         match self {
@@ -117,9 +107,4 @@ pub fn read_journals(paths: &[PathBuf], collector: &mut Collector) -> Result<()>
     journals.iter().try_for_each(|journal| {
         journal_rows::rows(journal, &symbols).iter().try_for_each(|row| collector.add(row))
     })
-}
-
-/// Marks the dataset, so that the loss is still known after a merge.
-fn note(collector: &mut Collector, status: Status, message: String) -> Result<()> {
-    collector.add(&Row::event(status, message))
 }

@@ -9,14 +9,23 @@ use retry_coverage::data::limits::ROW_BYTES;
 use retry_coverage::data::row::{Row, RowError, Status};
 
 use super::fields::{Layout, Record};
-use super::{Found, NOT_LINKED, note};
 use crate::dataset::Collector;
 use crate::files;
+
+pub const NOT_LINKED: &str =
+    "the allocator is not linked: put `retry_coverage::install!();` in each test binary";
 
 /// Bad lines past this many are only counted.
 const NAMED_LINES: u64 = 10;
 /// How far down a header may stand.
 const TITLE_LINES: u64 = 100;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Found {
+    NoFile,
+    NoRows,
+    Rows,
+}
 
 struct Reader<'a> {
     name: Cow<'a, str>,
@@ -94,14 +103,15 @@ fn leaves_quote_open(text: &str) -> bool {
 }
 
 fn parse<'a>(record: &Record<'a>) -> Result<Row<'a>, RowError> {
-    let row = Row::parse(|column| record.get(column));
-    match (row, record.misfit()) {
-        (Err(newer @ RowError::NewerFormat(_)), _) => Err(newer),
-        (_, Some(misfit)) => Err(RowError::Malformed(misfit)),
-        (Ok(row), _) if row.status == Ok(Status::Uncovered) && row.call_stack.is_empty() => {
+    // Two rows that ran together have some other number where the format should be.
+    if let Some(misfit) = record.misfit() {
+        return Err(RowError::Malformed(misfit));
+    }
+    match Row::parse(|column| record.get(column)) {
+        Ok(row) if row.status == Ok(Status::Uncovered) && row.call_stack.is_empty() => {
             Err(RowError::Malformed("call_stack is empty".into()))
         }
-        (row, None) => row,
+        row => row,
     }
 }
 
@@ -210,4 +220,9 @@ fn no_header() -> String {
         "it has no header with the columns `kind` and `call_stack`. Name the file that RETRY_COVERAGE_OUT was set to. \
          If a test run left no such file, the variable was not set, or {NOT_LINKED}"
     )
+}
+
+/// Marks the dataset, so that the loss is still known after a merge.
+fn note(collector: &mut Collector, status: Status, message: String) -> Result<()> {
+    collector.add(&Row::event(status, message))
 }

@@ -1,17 +1,24 @@
 //! The `retry-coverage` binary, as a user runs it.
 
 mod bad_input;
+mod builds;
+mod doctor;
+mod formats;
+mod endings;
 mod gate;
 mod gate_builds;
 mod help;
 mod journals;
 mod jvm;
+mod limits;
 mod memory;
 mod memory_model;
 mod merge;
+mod output;
 mod publish;
 mod report;
 mod run;
+mod saved;
 mod settings;
 mod sites;
 mod support;

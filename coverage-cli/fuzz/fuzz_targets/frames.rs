@@ -1,0 +1,20 @@
+//! Any text splits into frames that lose nothing, and each has an identity.
+
+#![no_main]
+
+#[path = "../../src/analysis/identity.rs"]
+mod identity;
+
+use retry_coverage::data::frame::{self, Frame, SEPARATOR};
+
+libfuzzer_sys::fuzz_target!(|stack: &str| {
+    let texts: Vec<_> = frame::split(stack).collect();
+    assert_eq!(texts.join(SEPARATOR), stack);
+    for frame in texts.into_iter().map(Frame::parse) {
+        identity::canonical(frame.function);
+        frame::is_toolchain_name(frame.function);
+        frame.file.and_then(frame::dependency);
+    }
+    let text = Frame { function: stack, file: Some("src/lib.rs"), line: Some(7) }.to_text();
+    assert_eq!(frame::split(&[&*text; 2].join(SEPARATOR)).count(), 2, "{text:?}");
+});

@@ -1,0 +1,109 @@
+//! However a program is built, it gives the same sites or a message that names the setting.
+
+use std::fs;
+use std::path::Path;
+
+use crate::support::{Report, Sandbox, build_tests};
+
+const SUITE: &str = r#"
+use std::hint::black_box;
+#[inline(never)] fn scan() { black_box(vec![1_u8; black_box(1001)]); }
+struct Sorter<T>(T);
+impl<T: Copy> Sorter<T> { #[inline(never)] fn sort(&self) { black_box(vec![self.0; black_box(2002)]); } }
+#[cfg_attr(test, test)]
+fn main() {
+    scan();
+    Sorter(1_u8).sort();
+    retry_coverage::scope(scan);
+    assert!(option_env!("CARGO_BIN_NAME").is_none());
+    if std::fs::exists("abort").unwrap() { std::process::abort() }
+}
+"#;
+
+fn built(flags: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    build_tests(&sandbox, SUITE, &Vec::from_iter(flags.split_whitespace()));
+    sandbox
+}
+
+#[track_caller]
+fn assert_sites(report: &Report, has_lines: bool) {
+    for (name, bytes, line) in [("engine::scan", 1001, 4), ("engine::Sorter::sort", 2002, 6)] {
+        assert_eq!(report.figures(name), [1, bytes]);
+        let site = report.site(name);
+        assert_eq!(site["line"].as_u64(), has_lines.then_some(line), "{site}");
+        assert_eq!(site["file"].as_str(), has_lines.then_some("src/lib.rs"), "{site}");
+    }
+}
+
+#[test]
+fn every_build_with_line_tables_gives_the_same_sites() {
+    for flags in [
+        "-Cdebuginfo=2 -Csymbol-mangling-version=v0",
+        "-Cdebuginfo=1",
+        "-Cdebuginfo=line-tables-only",
+        "-Csplit-debuginfo=packed",
+        "-Csplit-debuginfo=unpacked -Copt-level=3",
+        "-Cdebuginfo=line-tables-only -Copt-level=3",
+    ] {
+        println!("{flags}");
+        let sandbox = built(flags);
+        sandbox.cli("run -- ./tests").exits(0).omits("warning");
+        assert_sites(&sandbox.report("out.csv"), true);
+    }
+}
+
+#[test]
+fn a_build_without_line_tables_keeps_its_sites_and_names_the_setting() {
+    for flags in ["-Cdebuginfo=0", "-Cstrip=debuginfo -Copt-level=3"] {
+        let (sandbox, setting) = (built(flags), "debug = \"line-tables-only\"");
+        sandbox.cli("run -- ./tests").exits(0).tells(setting);
+        assert_sites(&sandbox.report("out.csv"), false);
+        sandbox.cli("doctor -- ./tests").exits(4).prints("no line tables").prints(setting);
+    }
+}
+
+#[test]
+fn a_stripped_build_is_incomplete_and_names_the_setting() {
+    let sandbox = built("-Cstrip=symbols");
+    sandbox.command(sandbox.path("tests")).env("RETRY_COVERAGE_OUT", "out.csv").exits(0);
+    sandbox.cli("report out.csv").exits(0).prints("INCOMPLETE").tells("strip = false");
+    sandbox.cli("check out.csv --fail-under 0").exits(4).tells("strip = false");
+    sandbox.cli("run -- ./tests").exits(4).tells("strip = false");
+    sandbox.cli("doctor -- ./tests").exits(4).prints("strip = false");
+}
+
+#[test]
+fn a_journal_takes_no_names_from_a_rebuilt_or_removed_binary() {
+    let sandbox = built("");
+    sandbox.write("abort", "");
+    sandbox.command(sandbox.path("tests")).env("RETRY_COVERAGE_OUT", "out.csv").ends();
+    assert_sites(&sandbox.report("out.csv"), true);
+    let has_no_names = || {
+        sandbox.cli("report out.csv").exits(0).tells("rebuilt or removed").tells("run the tests");
+        let stacks = sandbox.report_file("uncovered_allocations_HOST.folded");
+        assert!(stacks.contains("tests+0x") && !stacks.contains("engine::"), "{stacks}");
+    };
+    build_tests(&sandbox, &SUITE.replace("scan", "seek"), &[]);
+    has_no_names();
+    fs::remove_file(sandbox.path("tests")).unwrap();
+    has_no_names();
+}
+
+/// Cargo builds no tests with `panic = "abort"`, so this is a program.
+#[test]
+fn a_program_whose_panic_aborts_gives_the_same_sites() {
+    let sandbox = built("");
+    let program = "[[bin]]\nname = 'engine'\npath = 'src/lib.rs'\n";
+    let manifest =
+        sandbox.read("Cargo.toml").replace("[workspace]", "autolib = false\n[workspace]");
+    sandbox.write("Cargo.toml", manifest + program);
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects");
+    let cargo = sandbox.command(env!("CARGO")).env("CARGO_TARGET_DIR", &target);
+    cargo
+        .env("CARGO_INCREMENTAL", "0")
+        .args(["rustc", "--offline", "--", "-Cpanic=abort"])
+        .exits(0);
+    sandbox.cli("run --").args([target.join("debug/engine")]).exits(3).tells("SIGABRT");
+    assert_sites(&sandbox.report("out.csv"), true);
+}
