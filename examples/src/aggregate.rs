@@ -4,7 +4,8 @@ use std::collections::{HashMap, TryReserveError};
 
 use retry_coverage::with_retry;
 
-use crate::batch::{Amounts, try_column};
+use crate::batch::Amounts;
+use crate::column::try_column;
 
 const PARTITIONS: usize = 4;
 
@@ -17,11 +18,11 @@ struct GroupTable<'csv> {
 impl<'csv> GroupTable<'csv> {
     fn update_batch(&mut self, batch: &Amounts<'csv>) -> Result<(), TryReserveError> {
         let mut group_ids = with_retry(|| try_column(batch.customers.len()))?;
-        for customer in &batch.customers {
+        for customer in batch.customers.iter() {
             group_ids.push(self.intern_key(customer));
         }
         self.grow_accumulators();
-        for (group, amount) in group_ids.into_iter().zip(&batch.amounts) {
+        for (&group, amount) in group_ids.iter().zip(batch.amounts.iter()) {
             self.groups.amounts[group] += amount;
         }
         Ok(())

@@ -1,39 +1,34 @@
-//! Columns, and the batches that operators pass to each other.
+//! The batches that operators pass to each other.
 
 use std::collections::TryReserveError;
 
 use retry_coverage::with_retry;
 
-/// An empty column with room for `rows`, or the error that makes a scope retry.
-pub fn try_column<T>(rows: usize) -> Result<Vec<T>, TryReserveError> {
-    let mut column = Vec::new();
-    column.try_reserve_exact(rows)?;
-    Ok(column)
-}
+use crate::column::{Column, try_column};
 
 /// Rows of the input. Text is borrowed from the CSV.
 pub struct Orders<'csv> {
-    pub customers: Vec<&'csv str>,
-    pub prices: Vec<u64>,
-    pub quantities: Vec<u64>,
+    pub customers: Column<&'csv str>,
+    pub prices: Column<u64>,
+    pub quantities: Column<u64>,
 }
 
 /// Rows of a customer and an amount of money.
 #[derive(Default)]
 pub struct Amounts<'csv> {
-    pub customers: Vec<&'csv str>,
-    pub amounts: Vec<u64>,
+    pub customers: Column<&'csv str>,
+    pub amounts: Column<u64>,
 }
 
 /// `SELECT customer, price * quantity`
 pub fn project_revenue(orders: Orders<'_>) -> Result<Amounts<'_>, TryReserveError> {
     let mut amounts = with_retry(|| try_column(orders.prices.len()))?;
-    amounts.extend(orders.prices.iter().zip(&orders.quantities).map(|(price, n)| price * n));
+    amounts.extend(orders.prices.iter().zip(&*orders.quantities).map(|(price, n)| price * n));
     Ok(Amounts { customers: orders.customers, amounts })
 }
 
 /// The values of `column` at `rows`.
-pub fn take<T: Copy>(column: &[T], rows: &[u64]) -> Result<Vec<T>, TryReserveError> {
+pub fn take<T: Copy>(column: &[T], rows: &[u64]) -> Result<Column<T>, TryReserveError> {
     let mut taken = with_retry(|| try_column(rows.len()))?;
     taken.extend(rows.iter().map(|&row| column[row as usize]));
     Ok(taken)
@@ -48,5 +43,5 @@ pub fn concat_batches<'csv>(batches: &[Amounts<'csv>]) -> Amounts<'csv> {
         customers.extend_from_slice(&batch.customers);
         amounts.extend_from_slice(&batch.amounts);
     }
-    Amounts { customers, amounts }
+    Amounts { customers: customers.into(), amounts: amounts.into() }
 }

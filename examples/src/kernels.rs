@@ -2,6 +2,7 @@
 
 use retry_coverage::{FutureExt, OutOfMemory, with_retry};
 
+use crate::column::Column;
 use crate::device::{DeviceBuffer, DevicePool};
 
 /// The rows of a batch that passed the filter, and their amounts.
@@ -13,7 +14,7 @@ pub struct Matches {
 /// Runs one batch through the device.
 pub async fn filter_on_device(
     pool: DevicePool,
-    columns: [Vec<u64>; 2],
+    columns: [Column<u64>; 2],
     minimum: u64,
 ) -> Result<Matches, OutOfMemory> {
     let [prices, quantities] = upload_batch(&pool, &columns).in_retry_scope().await?;
@@ -25,7 +26,7 @@ pub async fn filter_on_device(
 
 async fn upload_batch(
     pool: &DevicePool,
-    [prices, quantities]: &[Vec<u64>; 2],
+    [prices, quantities]: &[Column<u64>; 2],
 ) -> Result<[DeviceBuffer; 2], OutOfMemory> {
     Ok([copy_to_device(pool, prices).await?, copy_to_device(pool, quantities).await?])
 }

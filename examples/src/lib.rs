@@ -8,6 +8,7 @@
 
 mod aggregate;
 mod batch;
+mod column;
 pub mod dataset;
 pub mod device;
 mod kernels;

@@ -54,11 +54,11 @@ async fn filter_batches<'csv>(
     for (customers, task) in tasks {
         let matches = task.await??;
         let customers = take(&customers, &matches.rows)?;
-        filtered.push(Amounts { customers, amounts: matches.amounts });
+        filtered.push(Amounts { customers, amounts: matches.amounts.into() });
     }
     Ok(filtered)
 }
 
 fn first_rows(batch: Amounts<'_>, limit: usize) -> Vec<Row<'_>> {
-    batch.customers.into_iter().zip(batch.amounts).take(limit).collect()
+    batch.customers.iter().copied().zip(batch.amounts.iter().copied()).take(limit).collect()
 }

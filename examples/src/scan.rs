@@ -5,7 +5,8 @@ use std::{panic, thread};
 use anyhow::{Context as _, Result};
 use retry_coverage::{Context, with_retry};
 
-use crate::batch::{Orders, try_column};
+use crate::batch::Orders;
+use crate::column::try_column;
 
 const THREADS: usize = 4;
 const BATCH_ROWS: usize = 4096;

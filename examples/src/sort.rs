@@ -5,7 +5,8 @@ use std::collections::TryReserveError;
 
 use retry_coverage::with_retry;
 
-use crate::batch::{Amounts, concat_batches, take, try_column};
+use crate::batch::{Amounts, concat_batches, take};
+use crate::column::{Column, try_column};
 
 /// All rows in one batch, largest amount first. Equal rows keep their order.
 pub fn sort_batches<'csv>(batches: &[Amounts<'csv>]) -> Result<Amounts<'csv>, TryReserveError> {
@@ -14,7 +15,7 @@ pub fn sort_batches<'csv>(batches: &[Amounts<'csv>]) -> Result<Amounts<'csv>, Tr
     Ok(Amounts { customers: take(&all.customers, &rows)?, amounts: take(&all.amounts, &rows)? })
 }
 
-fn sort_to_indices(amounts: &[u64]) -> Result<Vec<u64>, TryReserveError> {
+fn sort_to_indices(amounts: &[u64]) -> Result<Column<u64>, TryReserveError> {
     let mut rows = with_retry(|| try_column(amounts.len()))?;
     rows.extend(0..amounts.len() as u64);
     // Uncovered: a stable sort looks in place, and allocates scratch space as large as its input.
