@@ -113,4 +113,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: cargo run --release --manifest-path examples/datafusion/Cargo.toml
+      - run: cargo install --locked --path coverage-cli
+      - run: retry-coverage run -- cargo run --locked
+        working-directory: examples/datafusion
+      - run: retry-coverage report out.csv --github --config retry-coverage.toml
+        working-directory: examples/datafusion

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::command::{baseline, check, diff, doctor, merge, publish, report, run};
+use crate::command::{baseline, check, diff, doctor, inject, merge, publish, report, run};
 use crate::exit::Exit;
 use crate::settings::Settings;
 
@@ -45,6 +45,7 @@ enum Command {
     Check(check::Args),
     Diff(diff::Args),
     Publish(publish::Args),
+    Inject(inject::Args),
     Doctor(doctor::Args),
     /// Print completions for a shell
     #[command(after_help = "Example:\n  source <(retry-coverage completions bash)")]
@@ -64,6 +65,7 @@ impl Args {
             Command::Diff(args) => args.run(&settings()?),
             Command::Publish(args) => args.run(&settings()?),
             Command::Doctor(args) => args.run(),
+            Command::Inject(args) => args.run(&settings()?),
             Command::Merge(args) => args.run(),
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -1,5 +1,6 @@
 //! The terminal: results to stdout; progress, warnings and errors to stderr.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 
@@ -22,7 +23,21 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 pub fn warn(message: impl Display) {
-    tell(NOTICE, "warning", message);
+    if !MUTED.get() {
+        tell(NOTICE, "warning", message);
+    }
+}
+
+thread_local! {
+    static MUTED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// For work whose warnings the user has seen already.
+pub fn without_warnings<T>(work: impl FnOnce() -> T) -> T {
+    let before = MUTED.replace(true);
+    let output = work();
+    MUTED.set(before);
+    output
 }
 
 pub fn error(message: impl Display) {

@@ -10,6 +10,7 @@ mod dataset;
 mod exit;
 mod files;
 mod gate;
+mod inject;
 mod input;
 mod recording;
 mod settings;

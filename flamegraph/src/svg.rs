@@ -6,7 +6,7 @@ use inferno::flamegraph::color::Color;
 
 use crate::frame_table::FrameTable;
 use crate::layout::{self, Look};
-use crate::text::{function_name, grouped, tail, visible, xml};
+use crate::text::{compact_name, function_name, grouped, tail, visible, xml};
 use crate::tree::{Amount, Content, Stack, Tree};
 use crate::{Profile, Unit, Weight};
 
@@ -14,6 +14,8 @@ use crate::{Profile, Unit, Weight};
 const BUDGET: usize = 1_900_000;
 /// The most that a frame takes besides its name and the name of a count.
 const FRAME_BYTES: usize = 380;
+/// With more functions than this, labels are narrow, and only the end of a name shows.
+const CROWDED: usize = 200;
 const MAX_DEPTH: usize = 256;
 const MAX_NAME_CHARS: usize = 1000;
 const MAX_TITLE_CHARS: usize = 100;
@@ -29,9 +31,14 @@ pub(crate) fn write(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let title = tail(&visible(&profile.title), MAX_TITLE_CHARS);
-    let table = FrameTable::new(profile, before.into_iter().chain([after]), |frame| {
-        function_name(frame.function)
-    });
+    let table = |name: fn(&str) -> String| {
+        FrameTable::new(profile, before.into_iter().chain([after]), move |frame| {
+            name(frame.function)
+        })
+    };
+    let table = Some(table(function_name))
+        .filter(|table| table.keys.len() <= CROWDED)
+        .unwrap_or_else(|| table(compact_name));
     let mut names: Vec<_> = table.keys.iter().map(|name| tail(name, MAX_NAME_CHARS)).collect();
     let middle = names.len() as u32;
     names.push("[middle of a deep stack left out]".to_owned());
@@ -129,12 +136,27 @@ impl Words {
         let mut subtitle = if self.compared {
             "Red grew, blue shrank, grey is unchanged. Width: before + after.".to_owned()
         } else {
-            format!("{} in all. Click a frame to zoom.", self.quantity(tree.nodes[0].amount.after))
+            let noun = if self.unit == Unit::Bytes && !self.noun.contains("bytes") {
+                "bytes"
+            } else {
+                &self.noun
+            };
+            format!(
+                "In all: {} {noun}. Click a frame to zoom.",
+                grouped(tree.nodes[0].amount.after)
+            )
         };
         let mut left_out = Vec::new();
         if tree.cut_stacks > 0 {
             let [cut, all] = [tree.cut_stacks, tree.stacks].map(|count| grouped(count as u128));
-            left_out.push(format!("narrow frames of {cut} of {all} stacks"));
+            let narrow = tree
+                .nodes
+                .iter()
+                .filter(|node| node.content == Content::LeftOut)
+                .map(|node| node.amount.width());
+            let share = 100.0 * ratio(narrow.sum(), tree.nodes[0].amount.width());
+            left_out
+                .push(format!("narrow frames, {share:.1}% of the width ({cut} of {all} stacks)"));
         }
         if shortened {
             left_out.push(format!("the middle of stacks over {MAX_DEPTH} deep"));

@@ -22,6 +22,20 @@ pub(crate) fn function_name(function: &str) -> String {
     }
 }
 
+/// Puts the telling part of a Rust name at its end: `<a::Sort as b::Stream>::poll::{{closure}}`
+/// becomes `a::Sort::poll`.
+pub(crate) fn compact_name(function: &str) -> String {
+    let name = function.trim_end_matches("::{{closure}}");
+    let parts = || {
+        let (qualified, method) = name.strip_prefix('<')?.rsplit_once(">::")?;
+        let (on, _) = qualified.rsplit_once(" as ")?;
+        let on = on.split('<').next()?;
+        (on.contains("::") && on.starts_with(char::is_alphabetic))
+            .then(|| format!("{on}::{method}"))
+    };
+    function_name(parts().as_deref().unwrap_or(name))
+}
+
 /// At most `limit` characters from the end, which is the telling part of a qualified name.
 pub(crate) fn tail(text: &str, limit: usize) -> String {
     match text.chars().count() {

@@ -93,7 +93,7 @@ fn flaws<'a>(journal: &Journal, symbols: &Symbols) -> impl Iterator<Item = Row<'
         let (name, is_program) = (file_name(&module.path), index == 0);
         let flaw = symbols.flaw(module)?;
         let status = match flaw {
-            Flaw::Changed | Flaw::Stripped if is_program => Status::Incomplete,
+            _ if is_program && flaw.loses_names() => Status::Incomplete,
             _ if is_program || flaw == Flaw::Changed => Status::Warning,
             // Libraries are usually shipped so.
             _ => return None,

@@ -15,6 +15,7 @@ use retry_coverage::data::frame::Frame;
 use retry_coverage::data::row::{Numbers, Status};
 
 use crate::dataset::{Dataset, Entry};
+use crate::inject::verdicts::Campaign;
 use crate::settings::Settings;
 use health::Health;
 use ownership::Owner;
@@ -80,7 +81,8 @@ impl Totals {
 
     /// Functions that open a scope, as a share of those and the uncovered sites.
     pub fn percent_of_sites(&self) -> Option<f64> {
-        (self.sites + self.scopes > 0)
+        // A file without sizes lists no scopes either.
+        (self.sites + self.scopes > 0 && (self.sites == 0 || self.uncovered.bytes.is_some()))
             .then(|| self.scopes as f64 * 100.0 / (self.sites + self.scopes) as f64)
     }
 }
@@ -98,6 +100,8 @@ pub struct Analysis<'a> {
     pub scopes: Vec<Site<'a>>,
     /// Uncovered rows with no own frame.
     pub foreign: Vec<&'a Entry>,
+    /// Verdicts from `inject`.
+    pub campaign: Option<Campaign>,
 }
 
 impl<'a> Analysis<'a> {
@@ -118,7 +122,8 @@ impl<'a> Analysis<'a> {
             sort: sort.unwrap_or_default(),
         };
         let (sites, foreign) = grouping.sites(Status::Uncovered);
-        let (leaks, scopes) = (grouping.sites(Status::Leaked).0, grouping.sites(Status::Covered).0);
+        let scopes = grouping.sites(Status::Covered).0;
+        let leaks = Grouping { sort: Sort::Bytes, ..grouping }.sites(Status::Leaked).0;
         let mut health = Health::of(data);
         if owns_nothing && !foreign.is_empty() {
             health
@@ -126,7 +131,7 @@ impl<'a> Analysis<'a> {
                 .push("no frame matches `own`, so no stack has a site; correct the pattern".into());
         }
         health.tell();
-        Ok(Self { data, frames, health, sort, sites, leaks, scopes, foreign })
+        Ok(Self { data, frames, health, sort, sites, leaks, scopes, foreign, campaign: None })
     }
 
     pub fn sites_of(&self, kind: Kind) -> impl Iterator<Item = &Site<'a>> + Clone {

@@ -4,6 +4,7 @@ pub mod baseline;
 pub mod check;
 pub mod diff;
 pub mod doctor;
+pub mod inject;
 pub mod merge;
 pub mod publish;
 pub mod report;

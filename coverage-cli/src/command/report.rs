@@ -7,6 +7,7 @@ use retry_coverage::data::text::visible;
 
 use crate::analysis::{Analysis, Options};
 use crate::exit::Exit;
+use crate::inject::verdicts;
 use crate::input::Inputs;
 use crate::settings::Settings;
 use crate::{console, view};
@@ -34,13 +35,16 @@ pub struct Args {
     #[arg(long)]
     github: bool,
     #[command(flatten)]
+    verdicts: verdicts::Files,
+    #[command(flatten)]
     options: Options,
 }
 
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<Exit> {
         let data = self.inputs.load()?;
-        let analysis = Analysis::new(&data, &self.options, settings)?;
+        let campaign = self.verdicts.load(&self.inputs.files)?;
+        let analysis = Analysis { campaign, ..Analysis::new(&data, &self.options, settings)? };
         show(&analysis, &self.output, self.top)?;
         if self.github {
             view::github::add_to_summary(&view::markdown::summary(&analysis))?;

@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::analysis::health::Health;
 use crate::analysis::site::Site;
 use crate::analysis::{Analysis, Sort};
+use crate::inject::verdicts::Tried;
 
 #[derive(Serialize)]
 pub struct Report<'a> {
@@ -21,6 +22,7 @@ pub struct Report<'a> {
     scopes: Vec<SiteRecord<'a>>,
     nested: Vec<Nested<'a>>,
     labels: Vec<Usage<'a>>,
+    verdicts: &'a [Tried],
 }
 
 /// The empty label is the whole process.
@@ -144,6 +146,7 @@ impl<'a> Report<'a> {
         });
         Self {
             labels: labels.collect(),
+            verdicts: analysis.campaign.as_ref().map_or(&[], |campaign| &campaign.sites),
             complete: analysis.health.is_complete(),
             health: &analysis.health,
             sort: analysis.sort.unwrap_or_default(),

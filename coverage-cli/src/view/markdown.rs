@@ -2,6 +2,7 @@
 
 use retry_coverage::data::KINDS;
 
+use super::proof::Levels;
 use super::words::{self, counted};
 use crate::analysis::Analysis;
 use crate::analysis::site::Site;
@@ -34,6 +35,7 @@ pub fn summary(analysis: &Analysis<'_>) -> String {
         );
         text.extend(words::remainders(&totals).map(|remainder| format!("{remainder}.\n\n")));
     }
+    text.extend(Levels::of(analysis).map(|levels| levels.markdown()));
     let (usage, more) = words::usage(analysis, TOP);
     if !usage.is_empty() {
         text += &format!(

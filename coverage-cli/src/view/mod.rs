@@ -7,6 +7,7 @@ pub mod github;
 pub mod json;
 pub mod markdown;
 pub mod page;
+pub mod proof;
 pub mod rerun;
 pub mod sarif;
 pub mod terminal;

@@ -3,6 +3,7 @@
 use retry_coverage::data::KINDS;
 use retry_coverage::data::row::Status;
 
+use super::proof::Levels;
 use super::words::{self, counted};
 use crate::analysis::Analysis;
 use crate::analysis::site::Site;
@@ -37,10 +38,18 @@ pub fn report(analysis: &Analysis<'_>, top: usize) -> String {
     text += &usage(analysis);
     if !analysis.leaks.is_empty() {
         text += &format!(
-            "{BOLD}Leaked: allocated under a label, and live at exit{BOLD:#}\n{}\n",
+            "{BOLD}Leaked: {} still held at exit under a label, or when a task was closed{BOLD:#}\n{}\n",
+            words::size(
+                analysis
+                    .leaks
+                    .iter()
+                    .filter_map(|leak| leak.numbers.bytes)
+                    .fold(0, u64::saturating_add)
+            ),
             table(analysis, analysis.leaks.iter(), top)
         );
     }
+    text.extend(Levels::of(analysis).map(|levels| format!("{BOLD}{}{BOLD:#}\n\n", levels.line)));
     let nested = analysis.data.with_status(Status::Nested).count() as u64;
     if nested > 0 {
         text += &format!(

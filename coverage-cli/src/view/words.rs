@@ -32,7 +32,11 @@ pub fn columns(sort: Option<Sort>) -> [&'static str; 4] {
 pub fn figures(numbers: &Numbers, sort: Option<Sort>) -> [String; 4] {
     let at_least = if numbers.lower_bound { "≥" } else { "" };
     [
-        size(if sort == Some(Sort::Gap) { numbers.gap_bytes } else { numbers.peak_bytes }),
+        size(if sort == Some(Sort::Gap) {
+            numbers.gap_bytes.or(numbers.peak_bytes)
+        } else {
+            numbers.peak_bytes
+        }),
         format!("{at_least}{}", size(numbers.bytes)),
         format!("{at_least}{}", indicatif::HumanCount(numbers.count)),
         size(numbers.max_bytes),
@@ -55,7 +59,7 @@ pub fn remainders(totals: &Totals) -> impl Iterator<Item = String> {
         (totals.skipped, "below RETRY_COVERAGE_MIN_SIZE, so without a stack"),
         (
             totals.foreign,
-            "with no frame of your own (test harness, runtime), left out of the share",
+            "with no frame of your own (test harness, runtime, dependencies), left out of the share; --own counts a dependency as yours",
         ),
     ]
     .into_iter()

@@ -53,7 +53,7 @@ fn lines_of_one_function_are_one_frame() {
     assert_eq!(graph.frames.len(), 3);
     assert_eq!(graph.frame("main (4,000 calls, 100.00%)").percent, 100.0);
     assert_eq!(graph.frame("a (3,000 calls, 75.00%)").percent, 75.0);
-    assert_eq!(graph.subtitle, "4,000 calls in all. Click a frame to zoom.");
+    assert_eq!(graph.subtitle, "In all: 4,000 calls. Click a frame to zoom.");
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn no_weight_is_a_valid_image_that_says_so() {
 fn huge_values_keep_their_proportions_and_tiny_ones_are_declared() {
     let graph = Graph::of(&profile(&[&["a"], &["b"], &["c"]]), &bytes(&[u64::MAX, u64::MAX, 1]));
     assert_eq!(graph.frame("a (18,446,744,073,709,551,615 bytes, 50.00%)").percent, 50.0);
-    assert!(graph.subtitle.ends_with("Left out: narrow frames of 1 of 3 stacks."));
+    assert!(graph.subtitle.ends_with("0.0% of the width (1 of 3 stacks)."));
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn large_profiles_stay_under_two_megabytes_and_keep_the_widest_stack() {
             text(|out| profile.write_differential_svg(&weight, &weight, out)),
         ] {
             let graph = Graph::parse(&svg);
-            assert!(graph.subtitle.contains("Left out: narrow frames of"));
+            assert!(graph.subtitle.contains("Left out: narrow frames,"));
             for name in ["widest (", "[narrow frames left out] ("] {
                 assert!(graph.frames.iter().any(|frame| frame.tooltip.starts_with(name)), "{name}");
             }

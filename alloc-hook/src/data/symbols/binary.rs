@@ -27,6 +27,10 @@ pub enum Flaw {
 }
 
 impl Flaw {
+    pub fn loses_names(self) -> bool {
+        self != Self::NoLineTables
+    }
+
     /// What is wrong and what mends it, to follow the file's name.
     pub fn advice(self) -> &'static str {
         match self {

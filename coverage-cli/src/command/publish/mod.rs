@@ -14,6 +14,7 @@ use retry_coverage::data::text::visible;
 
 use crate::analysis::{Analysis, Options};
 use crate::exit::Exit;
+use crate::inject::verdicts;
 use crate::input::Inputs;
 use crate::settings::Settings;
 use crate::view::words::counted;
@@ -58,6 +59,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     r#ref: Option<String>,
     #[command(flatten)]
+    verdicts: verdicts::Files,
+    #[command(flatten)]
     options: Options,
 }
 
@@ -71,7 +74,8 @@ pub struct FileSettings {
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<Exit> {
         let data = self.inputs.load()?;
-        let analysis = Analysis::new(&data, &self.options, settings)?;
+        let campaign = self.verdicts.load(&self.inputs.files)?;
+        let analysis = Analysis { campaign, ..Analysis::new(&data, &self.options, settings)? };
         let commit = given_or(self.commit, ["GITHUB_SHA", "CI_COMMIT_SHA"]);
         let r#ref = given_or(self.r#ref, ["GITHUB_REF_NAME", "CI_COMMIT_REF_NAME"]);
 

@@ -15,6 +15,7 @@ use flate2::write::GzEncoder;
 use minijinja::{Environment, context};
 use retry_coverage::data::KINDS;
 
+use super::proof::Levels;
 use super::words;
 use crate::analysis::Analysis;
 use crate::files;
@@ -54,6 +55,7 @@ pub fn write(analysis: &Analysis<'_>, path: &Path) -> Result<()> {
         style => include_str!("page.css"),
         script => SCRIPT,
         data => data,
+        levels => minijinja::value::Serde(Levels::of(analysis)),
         headlines => headlines.to_vec(),
         problems => analysis.health.problems.clone(),
     };
