@@ -1,8 +1,7 @@
 //! The entries of a task and of a consumer in the books. Each stays while anything refers to it.
 
-use std::sync::{Arc, Weak, mpsc};
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use super::books::{ConsumerBook, Id, Ledger, Spill, TaskBook};
 use crate::ignore;
@@ -29,44 +28,6 @@ impl Account {
 
     pub fn largest(&self) -> Largest {
         self.ledger.lock().largest()
-    }
-
-    /// Waits, without blocking, until the pool has what the task's last `try_` request lacked.
-    ///
-    /// std has no timers, so a thread ends the wait when the patience runs out. If there is no
-    /// memory even for that, there is no wait.
-    pub async fn room(&self) {
-        let since = Instant::now();
-        let mut timer = None;
-        std::future::poll_fn(|context| {
-            let mut books = self.ledger.lock();
-            let (free, task) = (books.free(), &books.tasks[&self.id]);
-            let others_hold = books.used - task.held;
-            if task.is_closed
-                || free >= task.missed
-                || free + others_hold < task.missed
-                || since.elapsed() >= self.patience
-            {
-                return Poll::Ready(());
-            }
-            ignore(|| books.wakers.push(context.waker().clone()));
-            drop(books);
-            timer = timer.take().or_else(|| ignore(|| self.start_timer()));
-            if timer.is_some() { Poll::Pending } else { Poll::Ready(()) }
-        })
-        .await;
-    }
-
-    /// Dropping the sender ends the thread.
-    fn start_timer(&self) -> Option<mpsc::Sender<()>> {
-        let ((cancel, cancelled), ledger, patience) =
-            (mpsc::channel(), self.ledger.clone(), self.patience);
-        let wake = move || {
-            if ignore(|| cancelled.recv_timeout(patience)) == Err(mpsc::RecvTimeoutError::Timeout) {
-                ledger.change(|_| ());
-            }
-        };
-        std::thread::Builder::new().stack_size(64 << 10).spawn(wake).ok().map(|_| cancel)
     }
 }
 
@@ -96,6 +57,7 @@ impl Member {
             sites: Vec::new(),
             spill,
             in_spill: 0,
+            spilled_by: None,
         };
         books.consumers.insert(id, book);
         drop(books);

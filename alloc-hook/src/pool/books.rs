@@ -9,7 +9,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use crate::out_of_memory::Largest;
-use crate::sync::{Condvar, Mutex, MutexGuard};
+use crate::sync::{Condvar, Mutex, MutexGuard, ThreadId};
 use crate::{Cause, Kind};
 
 /// Tasks, consumers and requests are numbered in the order that they began.
@@ -29,10 +29,14 @@ pub(super) struct TaskBook {
     pub spilling: usize,
     /// What it would have held, had it not been told to roll back. Cleared once it gets that far.
     pub rolled_back_at: Option<usize>,
-    /// Having rolled back, it leaves the memory to the others until one releases some, or this time.
+    /// Having rolled back, it leaves the memory to the others until there is room, or this time.
     pub yields_until: Option<Instant>,
-    /// What a request that could not wait lacked.
+    /// What it would have held, had a request that could not wait been met.
     pub missed: usize,
+    /// Its futures that wait for room for that much.
+    pub awaiting: usize,
+    /// Why such a wait ended with no room. The next request that cannot wait fails with this.
+    pub wait_ended_by: Option<Cause>,
 }
 
 #[derive(Debug)]
@@ -43,8 +47,10 @@ pub(super) struct ConsumerBook {
     pub sites: Vec<(Site, usize)>,
     pub spill: Option<Weak<dyn Spill>>,
     /// Spills that this consumer is running or has asked for. While there is one, its requests
-    /// neither spill nor wait, whichever thread makes them.
+    /// do not spill, whichever thread makes them.
     pub in_spill: usize,
+    /// The task and the thread that run its spill callback now.
+    pub spilled_by: Option<(Id, ThreadId)>,
 }
 
 #[derive(Debug)]
@@ -132,7 +138,7 @@ impl Books {
         self.limit - self.used
     }
 
-    fn waits(&self, task: Id) -> bool {
+    pub fn waits(&self, task: Id) -> bool {
         self.waiters.iter().any(|waiter| waiter.task == task && waiter.told.is_none())
     }
 
@@ -153,7 +159,7 @@ impl Books {
                 let other = &self.tasks[&waiter.task];
                 waiter.task != task
                     && waiter.told.is_none()
-                    && other.yields_until.is_none()
+                    && !self.is_yielding(other)
                     && other.held.saturating_add(waiter.least) <= share
             };
             if self.waiters.iter().any(is_owed) {
@@ -163,9 +169,9 @@ impl Books {
         Some(room).filter(|&room| room >= least)
     }
 
-    fn can_go(&self, waiter: &Waiter) -> bool {
+    pub fn can_go(&self, waiter: &Waiter) -> bool {
         waiter.told.is_some()
-            || self.tasks[&waiter.task].yields_until.is_none()
+            || !self.is_yielding(&self.tasks[&waiter.task])
                 && self.room_for(waiter.task, waiter.least).is_some()
     }
 
@@ -173,49 +179,12 @@ impl Books {
     pub fn turn(&self, request: Id, task: Id, least: usize) -> Option<usize> {
         let is_behind =
             self.waiters.iter().any(|waiter| waiter.id < request && self.can_go(waiter));
-        self.room_for(task, least)
-            .filter(|_| !is_behind && self.tasks[&task].yields_until.is_none())
+        self.room_for(task, least).filter(|_| !is_behind && !self.is_yielding(&self.tasks[&task]))
     }
 
     /// Whether a request lacks memory, and not only its turn.
     pub fn is_short(&self, task: Id, least: usize) -> bool {
         self.room_for(task, least).is_none()
-    }
-
-    /// If every task that could release memory is waiting, ends one wait. True if it did.
-    ///
-    /// The youngest task is told to roll back. Once all have, the one that needs most is told
-    /// to split.
-    pub fn break_deadlock(&mut self) -> bool {
-        let may_release =
-            |(&id, task): (&Id, &TaskBook)| (task.held > 0 || task.spilling > 0) && !self.waits(id);
-        if self.tasks.iter().any(may_release)
-            || self.waiters.iter().any(|waiter| self.can_go(waiter))
-        {
-            return false;
-        }
-        if self.tasks.values_mut().fold(false, |any, task| task.yields_until.take().is_some() | any)
-        {
-            return true;
-        }
-        let tasks = &self.tasks;
-        let held = |waiter: &Waiter| tasks[&waiter.task].held;
-        let is_fresh = |waiter: &Waiter| tasks[&waiter.task].rolled_back_at.is_none();
-        // A task that holds nothing has nothing to roll back, and its turn will come.
-        let holders = self.waiters.iter_mut().filter(|waiter| held(waiter) > 0);
-        let need = |waiter: &Waiter| held(waiter).saturating_add(waiter.least);
-        let Some(victim) = holders.max_by_key(|waiter| {
-            (is_fresh(waiter), if is_fresh(waiter) { 0 } else { need(waiter) }, waiter.task)
-        }) else {
-            return false;
-        };
-        let (task, rolled_back_at) = (victim.task, is_fresh(victim).then(|| need(victim)));
-        victim.told = Some(if rolled_back_at.is_some() { Cause::RollBack } else { Cause::Split });
-        let others_wait = self.waiters.iter().any(|waiter| waiter.task != task);
-        let task = self.task(task);
-        task.rolled_back_at = rolled_back_at;
-        task.yields_until = others_wait.then(|| Instant::now() + HEAD_START);
-        true
     }
 
     pub fn largest(&self) -> Largest {
@@ -232,6 +201,3 @@ impl Books {
         largest
     }
 }
-
-/// The longest that a task which rolled back leaves free memory to the tasks that it made way for.
-const HEAD_START: Duration = Duration::from_millis(200);

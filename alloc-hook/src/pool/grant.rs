@@ -27,11 +27,18 @@ impl Grant {
         let task = books.task(member.account.id);
         task.held += bytes;
         task.rolled_back_at.take_if(|stuck| task.held >= *stuck);
+        if task.held >= task.missed {
+            (task.missed, task.wait_ended_by) = (0, None);
+        }
         let consumer = books.consumer(member.id);
         consumer.held += bytes;
         match consumer.sites.iter_mut().find(|(known, _)| *known == site) {
             Some((_, held)) => *held += bytes,
             None => ignore(|| consumer.sites.push((site, bytes))),
+        }
+        // A waiter may now have a consumer to spill, or no longer be behind an older one.
+        if !books.waiters.is_empty() {
+            member.ledger().notify();
         }
         drop(books);
         recorder::reserve(member.ledger().kind, &member.name, bytes);
@@ -59,8 +66,6 @@ impl Grant {
                 .iter_mut()
                 .filter(|(known, _)| known == site)
                 .for_each(|(_, held)| *held -= released);
-            let others = books.tasks.iter_mut().filter(|(id, _)| **id != member.account.id);
-            others.for_each(|(_, task)| task.yields_until = None);
         });
     }
 }

@@ -28,9 +28,12 @@ mod account;
 mod acquire;
 mod books;
 mod consumer;
+mod deadlock;
 mod grant;
 mod page;
 mod recovery;
+mod room;
+mod spill;
 mod task;
 
 use std::sync::Arc;

@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use super::account::Member;
-use super::acquire::{MOST_SPILLS, Reach};
 use super::grant::Grant;
 use super::page::{Page, PageAllocator};
+use super::spill::{MOST_SPILLS, Reach};
 use crate::{Cause, OutOfMemory, recorder};
 
 pub(super) fn make_page<A: PageAllocator>(
@@ -43,7 +43,7 @@ fn recover<A: PageAllocator>(
         Ok(block) => return Ok((block, granted, false)),
         Err(error) => error,
     };
-    let is_nested = member.ledger().lock().consumer(member.id).in_spill > 0;
+    let is_nested = member.ledger().lock().is_nested(member.id);
     if !is_nested {
         let mut released: usize = 0;
         for _ in 0..MOST_SPILLS {

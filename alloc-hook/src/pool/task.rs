@@ -32,8 +32,9 @@ impl<A: PageAllocator> Task<A> {
     /// that are wanted. It is asked for as long as a clone of it lives.
     ///
     /// `spill` runs inside a request, of this consumer or another, on that request's thread. So
-    /// make no request while you hold a lock that `spill` takes. This consumer's requests neither
-    /// spill nor wait until it returns, on any thread.
+    /// make no request while you hold a lock that `spill` takes. This consumer's requests do not
+    /// spill until it returns, on any thread. If `spill` hands work to another thread, that thread
+    /// should ask with `try_grant` and `try_page`, or it may wait for the spill itself.
     pub fn spilling_consumer(
         &self,
         name: &str,

@@ -18,19 +18,21 @@ pub(super) struct Attempts<E> {
     on_this_input: u32,
     /// The last failure came from a pool that is waiting for other tasks.
     pub should_wait: bool,
+    /// A pool asked for the split, and other tasks may yet make room for the input as it is.
+    pub may_fit_whole: bool,
 }
 
 impl<E> Attempts<E> {
     #[inline]
     pub fn new() -> Self {
-        Self { first: None, total: 0, on_this_input: 0, should_wait: false }
+        Self { first: None, total: 0, on_this_input: 0, should_wait: false, may_fit_whole: false }
     }
 
     /// Frees memory where it can, and says what to do. The state has been restored.
     #[cold]
-    pub fn failed<M>(
+    pub fn failed<M, R: Recognise<E, M>>(
         &mut self,
-        retry: &Retry<'_, impl Recognise<E, M>>,
+        retry: &Retry<'_, R>,
         error: E,
         can_split: bool,
     ) -> Next<E> {
@@ -41,12 +43,13 @@ impl<E> Attempts<E> {
             return Next::Fail(self.failure(retry, error));
         };
         let cause = forced.unwrap_or(shortage.cause());
-        self.should_wait = cause == Cause::RollBack && forced.is_none();
+        self.should_wait = (cause == Cause::RollBack || R::HIDES_CAUSE) && forced.is_none();
         // A pool has spilled already. Another allocator knows nothing of the task's consumers.
         let freed = cause == Cause::Allocator && retry.task.is_some_and(|task| task.relieve());
         let is_spent = self.on_this_input >= retry.attempts || cause == Cause::TooLarge;
         let is_stuck =
             cause == Cause::Split || cause == Cause::Allocator && !freed && self.on_this_input > 1;
+        self.may_fit_whole = cause == Cause::Split && forced.is_none() && !is_spent;
         if cause.is_final() || is_spent && !can_split {
             Next::Fail(self.failure(retry, error))
         } else if can_split && (is_spent || is_stuck) {
@@ -57,10 +60,12 @@ impl<E> Attempts<E> {
         }
     }
 
-    /// Goes on from a [`Next::Split`] with a smaller input.
-    pub fn resume(&mut self, failure: RetryFailure<E>) {
+    /// Goes on from a [`Next::Split`] with a smaller input or with the same.
+    pub fn resume(&mut self, failure: RetryFailure<E>, is_smaller: bool) {
         self.first = failure.first.or(Some(failure.last));
-        self.on_this_input = 0;
+        if is_smaller {
+            self.on_this_input = 0;
+        }
     }
 
     fn failure<M>(&mut self, retry: &Retry<'_, impl Recognise<E, M>>, last: E) -> RetryFailure<E> {

@@ -35,6 +35,9 @@ pub trait RetryError<Marker> {
 
 /// How a [`Retry`](crate::Retry) knows an out-of-memory error: by its sources, or by a closure.
 pub trait Recognise<E, Marker> {
+    /// Whether a pool's error may be behind a shortage that names none.
+    const HIDES_CAUSE: bool = false;
+
     fn shortage<'e>(&self, error: &'e E) -> Option<Shortage<'e>>;
 }
 
@@ -52,6 +55,8 @@ impl<E: RetryError<Marker>, Marker> Recognise<E, Marker> for BySource {
 pub struct ByTest<F>(pub(super) F);
 
 impl<E, F: Fn(&E) -> bool> Recognise<E, marker::Tested> for ByTest<F> {
+    const HIDES_CAUSE: bool = true;
+
     fn shortage<'e>(&self, error: &'e E) -> Option<Shortage<'e>> {
         self.0(error).then_some(Shortage(None))
     }

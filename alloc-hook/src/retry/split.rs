@@ -70,7 +70,11 @@ impl<I: Split, E> Pieces<I, E> {
             }
             Err(Next::Again) => return None,
             Err(Next::Split(failure)) if self.split().is_some() => {
-                self.attempts.resume(failure);
+                self.attempts.resume(failure, true);
+                return None;
+            }
+            Err(Next::Split(failure)) if self.attempts.may_fit_whole => {
+                self.attempts.resume(failure, false);
                 return None;
             }
             Err(Next::Split(failure) | Next::Fail(failure)) => failure,
