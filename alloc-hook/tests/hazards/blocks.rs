@@ -2,7 +2,8 @@
 
 use std::alloc::{self, Layout};
 use std::hint::black_box;
-use std::{env, slice};
+use std::time::Duration;
+use std::{env, fs, slice, thread};
 
 use crate::support::allocate_once;
 use crate::{clear, counts_exactly, has_request_of, journal_of, new_stack, on_both_unwinders, os};
@@ -33,6 +34,16 @@ fn blocks_keep_their_alignment_zeroes_and_content_through_any_realloc() {
     });
 }
 
+/// Waits for the harness's main thread to sleep, as it aborts if it finds no memory.
+fn settled_address_space() -> libc::rlim_t {
+    let is_asleep = |_| {
+        thread::sleep(Duration::from_millis(2));
+        fs::read_to_string("/proc/self/stat").unwrap().contains(") S ")
+    };
+    while !(0..3).all(is_asleep) {}
+    os::memory("VmSize")
+}
+
 /// Takes blocks until not even the smallest is granted.
 fn exhaust(blocks: &mut Vec<Vec<u8>>) {
     for size in (3..=20).rev().map(|bits| 1 << bits) {
@@ -51,7 +62,7 @@ fn exhaust(blocks: &mut Vec<Vec<u8>>) {
 fn a_program_that_exhausts_its_address_space_recovers() {
     let body = || {
         let mut blocks = Vec::with_capacity(100_000);
-        let earlier = os::limit(libc::RLIMIT_AS, os::memory("VmSize"));
+        let earlier = os::limit(libc::RLIMIT_AS, settled_address_space());
         exhaust(&mut blocks);
         let refused = |_| Vec::<u8>::new().try_reserve(1 << 20).is_err();
         assert!((0..5000).all(refused));
@@ -63,7 +74,12 @@ fn a_program_that_exhausts_its_address_space_recovers() {
         let rows = child.run().rows();
         assert!(rows.through("blocks::exhaust").iter().any(|row| row.detail == "refused"));
         let went_on = rows.through("new_stack").totals().0 == 1;
-        assert_eq!(rows.status("incomplete").is_empty(), went_on, "{:#?}", rows.status("incomplete"));
+        assert_eq!(
+            rows.status("incomplete").is_empty(),
+            went_on,
+            "{:#?}",
+            rows.status("incomplete")
+        );
     });
 }
 
@@ -73,7 +89,7 @@ fn an_exit_with_little_address_space_leaves_named_rows_or_the_journal() {
         allocate_once(4321);
         let room: libc::rlim_t = env::var("ROOM_MIB").unwrap().parse().unwrap();
         let mut blocks = Vec::with_capacity(100_000);
-        let used = os::memory("VmSize");
+        let used = settled_address_space();
         os::limit(libc::RLIMIT_AS, used);
         exhaust(&mut blocks);
         os::limit(libc::RLIMIT_AS, used + (room << 20));

@@ -9,7 +9,7 @@ use crate::support::{allocate_once, hold};
 use crate::{complete, counts_exactly, has_request_of, journal_of, on_both_unwinders, os};
 
 fn outgrow_journal() {
-    retry_coverage::label("x".repeat(256 << 10), || drop(hold(8)));
+    retry_coverage::label("x".repeat(64 << 10), || drop(hold(8)));
 }
 
 #[test]
