@@ -37,6 +37,7 @@
 //! | none | Scopes, retry and the pool, on std alone, for production builds |
 //! | `recorder` (default) | The allocator, which records on Linux and passes through elsewhere |
 //! | `jemalloc` | `CoverageAlloc::jemalloc()` |
+//! | `cuda` | Capture of CUDA's allocations, under `RETRY_COVERAGE_CUDA=1` |
 
 #![deny(unsafe_code)]
 

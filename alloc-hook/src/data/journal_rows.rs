@@ -112,7 +112,11 @@ fn counted_rows<'a>(journal: &'a Journal, symbols: &Symbols) -> impl Iterator<It
 
     let is_bulky = is_bulky(journal, &nodes);
     let mut merged = HashMap::<_, (usize, Numbers, &str, bool)>::default();
-    for counted @ Counted { key, .. } in &journal.keys {
+    for counted @ Counted { key, .. } in journal
+        .keys
+        .iter()
+        .filter(|counted| counted.requests.count > 0 || counted.holdings.is_none())
+    {
         let (status, stack) = match key.subject {
             Subject::Stack(leaf) if is_bulky && counted.requests.max_bytes < SMALL => {
                 (Status::Uncovered, join(&abridged(frames(journal, &nodes, leaf))))
@@ -159,7 +163,7 @@ fn counted_rows<'a>(journal: &'a Journal, symbols: &Symbols) -> impl Iterator<It
 
 fn numbers(Counted { requests, holdings, .. }: &Counted) -> Numbers {
     Numbers {
-        // A key is made for a request, so it has had one even if the process ended just then.
+        // A key is made for a request, so it has had one even if the process was killed just then.
         count: requests.count.max(1),
         bytes: Some(requests.bytes),
         max_bytes: Some(requests.max_bytes),

@@ -76,6 +76,23 @@ pub(super) fn freed(kind: Kind, owner: Option<Owner>, size: usize) {
     counter.add_live(gauge::process(kind).epoch(), -(size as i64), -((owner.label.0 != 0) as i64));
 }
 
+/// Undoes a request. Unlike a free, it sets no peak first.
+#[cfg(feature = "cuda")]
+pub(super) fn retracted(kind: Kind, Owner { key, label }: Owner, size: usize) -> Option<()> {
+    let table = thread::table()?;
+    table.pending(kind).raise(kind, label, -(size as i64));
+    table.counter(key)?.add_live(
+        gauge::process(kind).epoch(),
+        -(size as i64),
+        -i64::from(label.0 != 0),
+    );
+    store::with(|store| {
+        let (count, bytes) = store.retracted.entry(key.0).or_default();
+        (*count, *bytes) = (*count + 1, *bytes + size as u64);
+        Some(())
+    })
+}
+
 /// Counts a request, with no live bytes.
 pub(super) fn count_only(key: KeyId, size: usize) -> Option<()> {
     let table = thread::table()?;

@@ -114,6 +114,11 @@ fn total(store: &Store, key: KeyId) -> Total {
         sum.at_peak = sum.at_peak.wrapping_add(share.at_peak);
         sum.at_gap = sum.at_gap.wrapping_add(share.at_gap);
     }
+    if let Some(&(count, bytes)) = store.retracted.get(&key.0) {
+        requests.count = requests.count.saturating_sub(count);
+        requests.bytes = requests.bytes.saturating_sub(bytes);
+        requests.max_bytes = requests.max_bytes.min(requests.bytes);
+    }
     // A sum can be negative when threads raced at the very moment of the peak.
     let clamp = |sum: i64| sum.max(0) as u64;
     let holdings = Holdings {

@@ -24,6 +24,7 @@
 
 mod account;
 mod counter;
+mod cuda;
 mod fallible;
 mod finish;
 mod gauge;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use super::journal_file::JournalFile;
 use super::mode::{self, Mode};
-use super::{finish, modules, os, settings, store, thread, trouble};
+use super::{cuda, finish, modules, os, settings, store, thread, trouble};
 use crate::data::journal::{self, Loss, Process, Record};
 
 /// How long, in all, other threads wait for the one that is starting the recorder. That one asks
@@ -25,6 +25,9 @@ pub(super) fn elapsed_micros() -> u64 {
 pub(super) fn settle() -> Mode {
     if mode::decide(settings::asks_for_recording()) {
         mode::started(thread::busy(start).is_some());
+        if mode::get().is_recording() {
+            cuda::start();
+        }
     } else if !thread::is_busy() {
         let since = STARTED.get().copied().unwrap_or_else(Instant::now);
         while mode::get().is_starting() {

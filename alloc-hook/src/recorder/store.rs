@@ -3,6 +3,7 @@
 //! Each thing is written to the journal when it gets its number. Finding a number takes no
 //! lock, and giving one does.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::sync::{Mutex, MutexGuard};
 
@@ -40,6 +41,8 @@ pub(super) struct Store {
     modules: u32,
     /// Key `n` is at `n - 1`.
     pub keys: Vec<Key>,
+    /// Key → the count and bytes to take off its total.
+    pub retracted: BTreeMap<u32, (u64, u64)>,
     pub tables: Vec<&'static Table>,
     idle_tables: Vec<&'static Table>,
 }
@@ -53,6 +56,7 @@ pub(super) fn open(journal: JournalFile, modules: u32) {
         scopes: 0,
         modules,
         keys: Vec::new(),
+        retracted: BTreeMap::new(),
         tables: Vec::new(),
         idle_tables: Vec::new(),
     };

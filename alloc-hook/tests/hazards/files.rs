@@ -116,7 +116,9 @@ fn a_deleted_folder_gives_one_warning() {
 #[test]
 fn a_deleted_journal_does_not_look_clean() {
     let body = || {
-        fs::read_dir(".").unwrap().for_each(|entry| fs::remove_file(entry.unwrap().path()).unwrap());
+        fs::read_dir(".")
+            .unwrap()
+            .for_each(|entry| fs::remove_file(entry.unwrap().path()).unwrap());
         outgrow_journal();
     };
     on_both_unwinders(body, |child| {

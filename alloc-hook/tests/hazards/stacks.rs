@@ -7,7 +7,9 @@ use retry_coverage::data::frame::CUT;
 use retry_coverage::{Kind, label, record_alloc, scope};
 
 use crate::support::{allocate_once, hold};
-use crate::{complete, counts_exactly, has_request_of, journal_of, new_stack, on_both_unwinders, os};
+use crate::{
+    complete, counts_exactly, has_request_of, journal_of, new_stack, on_both_unwinders, os,
+};
 
 const SMALL: usize = 16 << 10;
 
@@ -39,7 +41,11 @@ fn a_small_thread_can_exit_the_process() {
 
 #[inline(never)]
 fn descend(depth: usize) {
-    if depth == 0 { allocate_once(8) } else { descend(depth - 1) }
+    if depth == 0 {
+        allocate_once(8)
+    } else {
+        descend(depth - 1)
+    }
     black_box(depth);
 }
 

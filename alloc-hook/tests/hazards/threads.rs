@@ -19,7 +19,9 @@ fn an_allocation_before_main_is_counted() {
 
     on_both_unwinders(
         || (),
-        |child| assert_eq!(complete(&child.env("ALLOCATE_BEFORE_MAIN", "1").run()).totals(), (1, 77)),
+        |child| {
+            assert_eq!(complete(&child.env("ALLOCATE_BEFORE_MAIN", "1").run()).totals(), (1, 77))
+        },
     );
 }
 

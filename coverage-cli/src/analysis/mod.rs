@@ -56,6 +56,8 @@ pub struct Totals {
     pub skipped: Numbers,
     pub sites: usize,
     pub scopes: usize,
+    /// Capture of this kind was asked for, and did not happen.
+    pub is_uncaptured: bool,
 }
 
 impl Totals {
@@ -130,6 +132,14 @@ impl<'a> Analysis<'a> {
                 .problems
                 .push("no frame matches `own`, so no stack has a site; correct the pattern".into());
         }
+        let is_unknown = |entry: &&Entry| {
+            entry.stack.iter().all(|id| frames[id.index()].function == "[unknown]")
+        };
+        if foreign.iter().any(|entry| entry.kind == Kind::Device && is_unknown(entry)) {
+            health.problems.push(
+                "DEVICE stacks could not be unwound to any caller; build with unwind tables".into(),
+            );
+        }
         health.tell();
         Ok(Self { data, frames, health, sort, sites, leaks, scopes, foreign, campaign: None })
     }
@@ -152,6 +162,8 @@ impl<'a> Analysis<'a> {
             ),
             foreign: sum(kind, self.foreign.iter().copied()),
             skipped: sum(kind, self.data.with_status(Status::Skipped)),
+            is_uncaptured: kind == Kind::Device
+                && self.data.with_status(Status::Incomplete).any(|entry| entry.kind == kind),
             sites: self.sites_of(kind).count(),
             scopes: self.scopes.iter().filter(|scope| scope.kind == kind).count(),
         }

@@ -46,6 +46,9 @@ pub fn figures(numbers: &Numbers, sort: Option<Sort>) -> [String; 4] {
 pub fn headline(totals: &Totals) -> String {
     let sites = counted(totals.sites as u64, "uncovered site");
     match totals.percent_of_bytes() {
+        _ if totals.is_uncaptured => format!(
+            "CUDA capture did not happen, so its allocations are unknown ({sites} from `record_alloc`)"
+        ),
         _ if totals.is_empty() => "no allocations were recorded".into(),
         Some(share) => format!("{} of {} covered, {sites}", percent(share), size(totals.bytes())),
         None if totals.sites > 0 => format!("{sites}, sizes unknown"),

@@ -1,0 +1,118 @@
+//! CUDA's live blocks: by address, and for virtual memory by handle.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use crate::Kind;
+use crate::recorder::{pools, thread};
+
+type Handle = u64;
+
+/// What a driver call did. An address or a handle is `None` if the call failed.
+pub(super) enum Event {
+    Alloc(Kind, Option<usize>, usize),
+    Free(usize),
+    Create(Kind, Option<Handle>, usize),
+    Retain(Option<Handle>),
+    Release(Handle),
+    Map(Option<Handle>, usize, usize),
+    Unmap(usize, usize),
+}
+
+#[derive(Clone, Copy)]
+enum Behind {
+    Block(Kind),
+    Mapping(Handle),
+}
+
+struct Live {
+    /// Start → size. Addressing is unified, so both kinds share it.
+    ranges: BTreeMap<usize, (usize, Behind)>,
+    /// Physical memory lasts until its handles are released and its mappings are gone.
+    references: BTreeMap<Handle, (Kind, usize)>,
+}
+
+static LIVE: Mutex<Live> =
+    Mutex::new(Live { ranges: BTreeMap::new(), references: BTreeMap::new() });
+
+fn live<T>(work: impl FnOnce(&mut Live) -> Option<T>) -> Option<T> {
+    thread::busy(|| work(&mut *LIVE.lock().ok()?))
+}
+
+/// The name that the recorder knows a block by. No pool's address has the top bit set.
+fn block_at(address: usize) -> usize {
+    !address
+}
+
+fn block_of(handle: Handle) -> usize {
+    !(handle as usize) ^ 1 << (usize::BITS - 2)
+}
+
+/// No closure stands between here and the unwinder, where it would show as the call that allocated.
+pub(super) fn book(event: Event) {
+    match event {
+        Event::Alloc(_, _, 0) => {}
+        Event::Alloc(kind, address, size) => {
+            pools::captured(kind, address.map(block_at), size);
+            live(|live| live.ranges.insert(address?, (size, Behind::Block(kind))));
+        }
+        Event::Free(address) => {
+            if let Some((_, Behind::Block(kind))) = live(|live| live.ranges.remove(&address)) {
+                pools::release(kind, block_at(address));
+            }
+        }
+        Event::Create(kind, handle, size) => {
+            pools::captured(kind, handle.map(block_of), size);
+            live(|live| live.references.insert(handle?, (kind, 1)));
+        }
+        Event::Retain(handle) => drop(live(|live| live.refer(handle?))),
+        Event::Map(handle, address, size) => drop(live(|live| {
+            live.refer(handle?)?;
+            live.ranges.insert(address, (size, Behind::Mapping(handle?)))
+        })),
+        Event::Release(handle) => release(handle),
+        Event::Unmap(address, size) => {
+            let next = |live: &mut Live| {
+                let start = *live.ranges.range(address..address.saturating_add(size)).next()?.0;
+                live.ranges.remove(&start)
+            };
+            while let Some((_, Behind::Mapping(handle))) = live(next) {
+                release(handle);
+            }
+        }
+    }
+}
+
+impl Live {
+    fn refer(&mut self, handle: Handle) -> Option<()> {
+        self.references.get_mut(&handle).map(|(_, count)| *count += 1)
+    }
+}
+
+fn release(handle: Handle) {
+    let last = live(|live| {
+        let (_, count) = live.references.get_mut(&handle)?;
+        *count -= 1;
+        (*count == 0).then(|| live.references.remove(&handle))?
+    });
+    last.map(|(kind, _)| pools::release(kind, block_of(handle)));
+}
+
+/// The engine has reported a block at `address`. If that lies in one of CUDA's, the engine is
+/// handing that out in pieces, and only the pieces count.
+pub(in crate::recorder) fn hand_over(address: usize) {
+    let outer = live(|live| {
+        let (&start, &(_, behind)) = live
+            .ranges
+            .range(..=address)
+            .next_back()
+            .filter(|(start, (size, _))| address - **start < *size)?;
+        Some(match behind {
+            Behind::Block(kind) => (kind, block_at(start)),
+            Behind::Mapping(handle) => (live.references.get(&handle)?.0, block_of(handle)),
+        })
+    });
+    if let Some((kind, block)) = outer {
+        pools::retract(kind, block);
+    }
+}
