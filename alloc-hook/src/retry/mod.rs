@@ -61,16 +61,33 @@ pub fn with_retry<T, E: RetryError<Marker>, Marker>(
 #[track_caller]
 #[inline]
 pub fn with_retry_if<T, E, Step: FnMut() -> Result<T, E>>(
-    mut is_out_of_memory: impl FnMut(&E) -> bool,
+    is_out_of_memory: impl FnMut(&E) -> bool,
     mut step: Step,
 ) -> Result<T, E> {
-    scope::open(ScopeOrigin::of::<Step>()).run(|| {
-        let mut attempt = 1;
-        loop {
-            match step() {
-                Err(error) if attempt < ATTEMPTS && is_out_of_memory(&error) => attempt += 1,
-                outcome => return outcome,
-            }
-        }
+    // Passing the whole `Result` on would copy an error's worth of bytes on success too.
+    scope::open(ScopeOrigin::of::<Step>()).run(|| match step() {
+        Ok(output) => Ok(output),
+        Err(error) => again(error, is_out_of_memory, step),
     })
+}
+
+#[cold]
+#[inline(never)]
+fn again<T, E>(
+    mut error: E,
+    mut is_out_of_memory: impl FnMut(&E) -> bool,
+    mut step: impl FnMut() -> Result<T, E>,
+) -> Result<T, E> {
+    for _ in 1..ATTEMPTS {
+        if !is_out_of_memory(&error) {
+            break;
+        }
+        // The error may own memory that the next attempt needs.
+        drop(error);
+        match step() {
+            Ok(output) => return Ok(output),
+            Err(next) => error = next,
+        }
+    }
+    Err(error)
 }

@@ -73,12 +73,13 @@ impl<'a, R> Retry<'a, R> {
     {
         let (origin, mut attempts) = (ScopeOrigin::of::<Step>(), Attempts::new());
         loop {
-            match attempt(origin, false, state, &mut step)
-                .map_err(|error| attempts.failed(self, error, false))
-            {
+            let error = match attempt(origin, false, state, &mut step) {
                 Ok(output) => return Ok(output),
-                Err(Next::Again) => {}
-                Err(Next::Split(failure) | Next::Fail(failure)) => return Err(failure),
+                Err(error) => error,
+            };
+            if let Next::Split(failure) | Next::Fail(failure) = attempts.failed(self, error, false)
+            {
+                return Err(failure);
             }
         }
     }
@@ -126,8 +127,13 @@ pub(super) fn attempt<S: Checkpoint, T, E>(
     step: impl FnOnce(&mut S) -> Result<T, E>,
 ) -> Result<T, E> {
     let saved = state.checkpoint();
-    let outcome = Ambient { can_split, ..scope::open(origin) }.run(|| step(state));
-    outcome.inspect_err(|_| state.restore(saved))
+    match (Ambient { can_split, ..scope::open(origin) }).run(|| step(state)) {
+        Ok(output) => Ok(output),
+        Err(error) => {
+            state.restore(saved);
+            Err(error)
+        }
+    }
 }
 
 /// Lets other futures run, and waits until the task's pool has the room that it lacked.
