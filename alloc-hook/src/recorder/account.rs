@@ -1,5 +1,8 @@
 //! Booking one allocation or free: find its key, and move that key's counter and the gauges.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::counter::Counter;
 use super::store::{self, KeyId};
 use super::thread::{self, Table};
@@ -49,7 +52,7 @@ pub(super) fn allocated(request: Request, key: Option<KeyId>) -> Option<Owner> {
     // A covered request that fails is tried again, and its bytes would count twice.
     let growth = if request.granted || ambient.depth == 0 { request.growth } else { 0 };
     let doubled = counter.add_request(growth as u64, request.size as u64);
-    if doubled || !request.granted {
+    if doubled || !request.granted && is_refusal_news(counter) {
         journal_progress(table, key, counter, request.granted);
     }
     if !request.granted {
@@ -127,6 +130,14 @@ fn find_key(request: Request) -> Option<KeyId> {
         return store::key(request.kind, Subject::Skipped, label);
     }
     unwind::current_key(request.kind, label)
+}
+
+/// Any refusal may be the process's last act. But one that has outlived many is retrying, and
+/// must not fill the disk.
+#[cold]
+fn is_refusal_news(counter: &Counter) -> bool {
+    static REFUSALS: AtomicU64 = AtomicU64::new(0);
+    REFUSALS.fetch_add(1, Relaxed) < 100_000 || counter.requests().count.is_power_of_two()
 }
 
 /// Writes a counter to the journal, so that a killed process leaves a lower bound.

@@ -36,7 +36,10 @@ const LOSSES: [(Loss, &str); 7] = [
         Loss::TooMany,
         "the recorder reached its limit on stacks or labels; set RETRY_COVERAGE_MIN_SIZE or use fewer labels",
     ),
-    (Loss::Unwritable, "a journal could not be written; make room on the disk and run again"),
+    (
+        Loss::Unwritable,
+        "a journal could not be written; see the process's warning for the cause, such as a full disk, and run again",
+    ),
     (
         Loss::ForkedChild,
         "a forked child allocated before exec, which is not recorded; wrap the child's code in `ignore`",

@@ -102,6 +102,7 @@ fn look_up(
     };
 
     let dwarf = addr2line::Loader::new(path).ok();
+    resolved.flaw = resolved.flaw.or(dwarf.is_none().then_some(Flaw::NoLineTables));
     let mut places = HashMap::default();
     for ((offset, call), name) in offsets.into_iter().zip(calls).zip(names) {
         let mut found = Vec::new();
