@@ -56,31 +56,67 @@ pub(crate) struct Ambient {
     pub covered_key: u32,
 }
 
+/// A cell per field. One for the whole is copied in wide loads of what narrow stores have just
+/// written, and those stalls triple the cost of a scope.
+struct Cells {
+    depth: Cell<u32>,
+    scope: Cell<Option<ScopeOrigin>>,
+    label: Cell<NameId>,
+    test: Cell<NameId>,
+    watch: Cell<WatchId>,
+    can_split: Cell<bool>,
+    ignored: Cell<bool>,
+    covered_key: Cell<u32>,
+}
+
 thread_local! {
     // Constant and without a destructor, so it can be read at any point of a thread's life.
-    static AMBIENT: Cell<Ambient> = const {
-        Cell::new(Ambient {
-            depth: 0,
-            scope: None,
-            label: NameId::NONE,
-            test: NameId::NONE,
-            watch: WatchId::NONE,
-            can_split: false,
-            ignored: false,
-            covered_key: 0,
-        })
+    static AMBIENT: Cells = const {
+        Cells {
+            depth: Cell::new(0),
+            scope: Cell::new(None),
+            label: Cell::new(NameId::NONE),
+            test: Cell::new(NameId::NONE),
+            watch: Cell::new(WatchId::NONE),
+            can_split: Cell::new(false),
+            ignored: Cell::new(false),
+            covered_key: Cell::new(0),
+        }
     };
 }
 
 impl Ambient {
     #[inline]
     pub fn current() -> Self {
-        AMBIENT.get()
+        AMBIENT.with(|cells| Self {
+            depth: cells.depth.get(),
+            scope: cells.scope.get(),
+            label: cells.label.get(),
+            test: cells.test.get(),
+            watch: cells.watch.get(),
+            can_split: cells.can_split.get(),
+            ignored: cells.ignored.get(),
+            covered_key: cells.covered_key.get(),
+        })
+    }
+
+    #[inline]
+    fn install(self) {
+        AMBIENT.with(|cells| {
+            cells.depth.set(self.depth);
+            cells.scope.set(self.scope);
+            cells.label.set(self.label);
+            cells.test.set(self.test);
+            cells.watch.set(self.watch);
+            cells.can_split.set(self.can_split);
+            cells.ignored.set(self.ignored);
+            cells.covered_key.set(self.covered_key);
+        });
     }
 
     #[inline]
     pub fn remember_covered_key(covered_key: u32) {
-        AMBIENT.set(Self { covered_key, ..AMBIENT.get() });
+        AMBIENT.with(|cells| cells.covered_key.set(covered_key));
     }
 
     #[inline]
@@ -94,6 +130,30 @@ impl Ambient {
         Self { watch: self.watch.max(Self::current().watch), ..self }
     }
 
+    /// Like [`run`](Self::run) for a state that differs from the thread's in its scope alone.
+    #[inline]
+    pub fn run_scope<T>(self, step: impl FnOnce() -> T) -> T {
+        struct Restore(Ambient);
+        impl Drop for Restore {
+            #[inline]
+            fn drop(&mut self) {
+                install_scope(self.0);
+            }
+        }
+        #[inline]
+        fn install_scope(state: Ambient) {
+            AMBIENT.with(|cells| {
+                cells.depth.set(state.depth);
+                cells.scope.set(state.scope);
+                cells.can_split.set(state.can_split);
+                cells.covered_key.set(state.covered_key);
+            });
+        }
+        let _restore = Restore(Self::current());
+        install_scope(Self { covered_key: 0, ..self });
+        step()
+    }
+
     /// Runs `step` in this state, and puts the earlier one back when it returns or panics.
     #[inline]
     pub fn run<T>(self, step: impl FnOnce() -> T) -> T {
@@ -101,10 +161,11 @@ impl Ambient {
         impl Drop for Restore {
             #[inline]
             fn drop(&mut self) {
-                AMBIENT.set(self.0);
+                self.0.install();
             }
         }
-        let _restore = Restore(AMBIENT.replace(Self { covered_key: 0, ..self }));
+        let _restore = Restore(Self::current());
+        Self { covered_key: 0, ..self }.install();
         step()
     }
 }

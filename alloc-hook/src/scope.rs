@@ -13,7 +13,7 @@ use crate::recorder;
 #[track_caller]
 #[inline]
 pub fn scope<T, Step: FnOnce() -> T>(step: Step) -> T {
-    open(ScopeOrigin::of::<Step>()).run(step)
+    open(ScopeOrigin::of::<Step>()).run_scope(step)
 }
 
 /// The state inside a new scope. Tells the recorder if that scope is nested.

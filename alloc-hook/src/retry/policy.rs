@@ -127,7 +127,7 @@ pub(super) fn attempt<S: Checkpoint, T, E>(
     step: impl FnOnce(&mut S) -> Result<T, E>,
 ) -> Result<T, E> {
     let saved = state.checkpoint();
-    match (Ambient { can_split, ..scope::open(origin) }).run(|| step(state)) {
+    match (Ambient { can_split, ..scope::open(origin) }).run_scope(|| step(state)) {
         Ok(output) => Ok(output),
         Err(error) => {
             state.restore(saved);
