@@ -30,6 +30,10 @@ impl Rig {
         self.task.retry().run(&mut (), |()| self.sorter.insert(line)).unwrap();
     }
 
+    fn insert_in_one_attempt(&self, line: &[u8]) {
+        retry_coverage::scope(|| self.sorter.insert(line)).unwrap();
+    }
+
     fn take(&self, bytes: usize) -> Grant {
         self.task.consumer("other").grant(bytes).unwrap()
     }
@@ -67,7 +71,7 @@ fn a_spill_gives_the_pool_the_array_as_well_as_the_pages() {
 fn the_array_is_checked_again_after_a_page_request_that_spilled() {
     let rig = Rig::holding(1);
     let _rest = rig.leave_free(0);
-    rig.sorter.insert(&[b'b'; PAGE]).unwrap();
+    rig.insert_in_one_attempt(&[b'b'; PAGE]);
     assert_eq!(rig.shape(), (1, 1, SMALLEST_ARRAY));
 }
 
@@ -75,7 +79,7 @@ fn the_array_is_checked_again_after_a_page_request_that_spilled() {
 fn growth_that_spilled_is_kept() {
     let rig = Rig::holding(SMALLEST_ARRAY);
     let _rest = rig.leave_free(ARRAY);
-    rig.sorter.insert(b"b").unwrap();
+    rig.insert_in_one_attempt(b"b");
     assert_eq!(rig.shape(), (1, 1, 2 * SMALLEST_ARRAY));
 }
 
@@ -83,7 +87,7 @@ fn growth_that_spilled_is_kept() {
 fn growth_gives_way_to_the_smallest_array_if_no_page_then_fits() {
     let rig = Rig::holding(SMALLEST_ARRAY);
     let _rest = rig.leave_free(0);
-    rig.sorter.insert(&[b'b'; PAGE]).unwrap();
+    rig.insert_in_one_attempt(&[b'b'; PAGE]);
     assert_eq!(rig.shape(), (1, 1, SMALLEST_ARRAY));
 }
 
