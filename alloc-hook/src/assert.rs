@@ -79,7 +79,7 @@ pub(crate) fn watched<T>(rule: Rule, step: impl FnOnce() -> T) -> (T, Seen) {
 #[track_caller]
 fn require_allocator() {
     assert!(
-        crate::recorder::is_installed(|| drop(black_box(Box::new(0_u8)))),
+        crate::recorder::is_installed(|| ignore(|| drop(black_box(Box::new(0_u8))))),
         "retry-coverage's allocator is not linked, so nothing can be checked: put `retry_coverage::install!();` in this test binary"
     );
 }

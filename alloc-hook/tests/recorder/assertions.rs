@@ -157,3 +157,17 @@ fn what_an_assertion_watches_is_recorded_once() {
     let run = workload(|| assert_holds_at_most(100, || allocate_once(100))).run();
     assert_eq!(run.rows().status("uncovered").through("allocate_once").totals(), (1, 100));
 }
+
+#[test]
+fn a_context_from_before_an_assertion_or_from_an_inner_one_hides_nothing() {
+    with_recording_on_and_off(|| {
+        let older = Context::current();
+        let over_the_limit = |step: &dyn Fn()| failure(|| assert_holds_at_most(1 << 19, step));
+        assert!(over_the_limit(&|| older.run(|| allocate_once(1 << 20))).contains("allocate_once"));
+        let through_inner = || {
+            let inner = assert_holds_at_most(1 << 19, Context::current);
+            inner.run(|| allocate_once(1 << 20));
+        };
+        assert!(over_the_limit(&through_inner).contains("allocate_once"));
+    });
+}

@@ -1,7 +1,26 @@
 //! A function's name without what changes between builds: hash, generic arguments, closure
 //! numbers and the choice of mangling.
 
-use retry_coverage::data::frame::split_outside_brackets;
+use foldhash::HashMap;
+use retry_coverage::data::frame::{Frame, split_outside_brackets};
+
+/// Each frame's canonical name. An inlined function has a bare one, and takes its full name if
+/// exactly one function of its file is known by that.
+pub fn of_frames(frames: &[Frame<'_>]) -> Vec<String> {
+    let names: Vec<_> = frames.iter().map(|frame| canonical(frame.function)).collect();
+    let mut full = HashMap::default();
+    for (frame, name) in frames.iter().zip(&names) {
+        if let Some((file, (_, bare))) = frame.file.zip(name.rsplit_once("::")) {
+            full.entry((file, bare)).or_insert(Some(name)).take_if(|known| *known != name);
+        }
+    }
+    let named = frames.iter().zip(&names);
+    named
+        .map(|(frame, name)| {
+            frame.file.and_then(|file| *full.get(&(file, name.as_str()))?).unwrap_or(name).clone()
+        })
+        .collect()
+}
 
 /// Empty for a closure whose name says nothing of the function around it.
 pub fn canonical(function: &str) -> String {

@@ -110,8 +110,7 @@ impl<'a> Analysis<'a> {
     /// Also tells the user what is wrong with the data.
     pub fn new(data: &'a Dataset, options: &Options, settings: &Settings) -> Result<Self> {
         let frames: Vec<_> = data.frames.iter().map(|text| Frame::parse(text)).collect();
-        let names: Vec<_> =
-            frames.iter().map(|frame| identity::canonical(frame.function)).collect();
+        let names = identity::of_frames(&frames);
         let own = if options.own.is_empty() { &settings.own } else { &options.own };
         let skip = if options.skip.is_empty() { &settings.skip } else { &options.skip };
         let (owners, owns_nothing) = ownership::judge(&frames, &names, own, skip)?;

@@ -148,3 +148,22 @@ fn a_csv_without_held_bytes_ranks_by_bytes_and_cannot_answer_max_gap() {
     let outcome = sandbox.cli("check out.csv --max-gap 1GiB").exits(4);
     assert!(outcome.to_string().contains("--max-gap needs `usage` rows"), "{outcome}");
 }
+
+#[test]
+fn many_small_leaks_gate_even_without_stacks_or_below_the_allowed_size() {
+    let leaks = workload(|| label("query", || (0..100).for_each(|_| leak(512))));
+    let sandbox = Sandbox::new();
+    leaks.recorded(&sandbox).env("RETRY_COVERAGE_MIN_SIZE", "1KiB").exits(0);
+    sandbox.cli("check out.csv --fail-on-leaks --allow-below 1KiB").exits(1).prints("leaked");
+}
+
+#[test]
+fn an_ignored_reserve_hides_no_gap_and_unreserved_device_memory_is_none() {
+    let sandbox = recorded(|| {
+        retry_coverage::ignore(|| record_reserve("fixture", 8 << 20));
+        crate::support::device_alloc(32 << 20);
+        drop(hold(2 << 20));
+    });
+    sandbox.cli("check out.csv --max-gap 1MiB").exits(1).omits("DEVICE");
+    sandbox.cli("check out.csv --max-gap 3MiB").exits(0);
+}

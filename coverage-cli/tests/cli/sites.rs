@@ -85,3 +85,10 @@ fn a_mistyped_pattern_is_named_and_does_not_look_clean() {
     sandbox.cli("report out.csv --skip poool").exits(0).tells("\"poool\" matches no frame");
     sandbox.cli("report out.csv --own bd").exits(0).tells("\"bd\" matches no").prints("INCOMPLETE");
 }
+
+#[test]
+fn a_function_that_is_inlined_in_one_place_is_still_one_site() {
+    let stacks = ["engine::sort::merge (src/sort.rs:4)", "merge<u8> (src/sort.rs:4)"];
+    let report = Sandbox::with_rows(&stacks.map(|stack| row(stack, 10))).report("out.csv");
+    assert_eq!(report.functions(), ["engine::sort::merge"]);
+}
