@@ -5,9 +5,9 @@
 //! allocator installed, and work whether or not recording is on. They reach the calling thread
 //! and whatever is handed its [`Context`](crate::Context), and so no other test.
 
-use crate::Cause;
 use crate::assert::watched;
 use crate::recorder::watch::Rule;
+use crate::{Cause, recorder};
 
 /// Runs `step`, and fails its next `attempts` fallible requests inside a retry scope.
 ///
@@ -46,6 +46,8 @@ pub fn force_splits<T>(attempts: usize, step: impl FnOnce() -> T) -> T {
 #[track_caller]
 fn force<T>(cause: Cause, count: usize, place: &str, step: impl FnOnce() -> T) -> T {
     let (output, seen) = watched(Rule::Fail { cause, after: 0, count }, step);
+    // `with_retry` never takes the cause, which would then steer this thread's next failure.
+    recorder::take_forced();
     assert!(
         seen.fallible >= count,
         "only {} of {count} failures were injected: no more fallible requests were made inside {place}",

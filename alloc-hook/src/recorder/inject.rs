@@ -87,7 +87,7 @@ pub(super) fn too_late(kind: Kind, size: usize) {
 fn by_plan(kind: Kind, size: usize) -> Option<()> {
     static LABEL: OnceLock<NameId> = OnceLock::new();
     let Plan { nth, times, routes } = plan().filter(|plan| {
-        plan.routes.is_empty() || HITS.load(Relaxed) < plan.nth.saturating_add(plan.times)
+        plan.routes.is_empty() || HITS.load(Relaxed) + 1 < plan.nth.saturating_add(plan.times)
     })?;
     thread::table()?;
     let key = unwind::current_key(kind, *LABEL.get_or_init(|| store::intern(INJECTABLE)))?;

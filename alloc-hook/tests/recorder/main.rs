@@ -5,6 +5,7 @@
 mod assertions;
 mod counts;
 mod futures;
+mod injection;
 mod labels;
 mod memory;
 mod output;

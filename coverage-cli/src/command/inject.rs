@@ -2,7 +2,8 @@
 
 use std::ffi::OsString;
 use std::num::{NonZeroU64, NonZeroUsize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
@@ -65,7 +66,7 @@ pub struct Args {
     /// Where the verdicts are kept. An interrupted campaign resumes from there
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
     output: PathBuf,
-    /// Show what the command prints when a site fails
+    /// Show what the command prints when a site fails, and reuse no verdict
     #[arg(long)]
     show_output: bool,
     /// The command and its arguments
@@ -130,7 +131,8 @@ impl Args {
             (&tried.function, &tried.file, tried.kind.as_str())
                 == (&target.site.function, &target.site.file, target.site.kind.as_str())
         };
-        if campaign.complete {
+        // A replay has to run, whatever is known.
+        if campaign.complete || self.show_output {
             campaign.sites.retain(|tried| !chosen.iter().any(|target| is_about(tried, target)));
         }
         let left: Vec<_> = chosen
@@ -160,6 +162,7 @@ impl Args {
             clean_leftovers: named.leftovers()?,
             options,
             settings,
+            runs: 1.into(),
         };
         self.try_all(&trials, &left, &mut campaign)?;
         campaign.complete = !interrupt.happened();
@@ -245,11 +248,11 @@ impl Args {
             for verdicts in vec![verdicts; self.jobs.get().min(targets.len())] {
                 threads.spawn(move || {
                     std::iter::from_fn(next).try_for_each(|target| {
-                        verdicts.send((target, trials.run(target, self.replay(target)))).ok()
+                        verdicts.send(trials.run(target, self.replay(target, trials.settings))).ok()
                     })
                 });
             }
-            for (done, (target, tried)) in received.into_iter().enumerate() {
+            for (done, tried) in received.into_iter().enumerate() {
                 let Some(tried) = tried? else { continue };
                 console::note(format_args!(
                     "[{}/{}] {} {}",
@@ -258,7 +261,7 @@ impl Args {
                     tried.verdict.name(),
                     tried.function
                 ));
-                campaign.runs += usize::from(!target.routes.is_empty());
+                campaign.runs = trials.runs.load(Ordering::Relaxed);
                 campaign.add(tried);
                 campaign.write(&self.output)?;
             }
@@ -266,7 +269,7 @@ impl Args {
         })
     }
 
-    fn replay(&self, target: &Target) -> String {
+    fn replay(&self, target: &Target, settings: &Settings) -> String {
         let mut words = vec![
             "retry-coverage".into(),
             "inject".into(),
@@ -283,7 +286,17 @@ impl Args {
                 .into_iter()
                 .flat_map(|limit| ["--timeout".to_owned(), limit.as_secs_f64().to_string()]),
         );
-        words.extend(self.options.flags().chain(["--".into()]));
+        if self.output != Path::new(DEFAULT_FILE) {
+            words.push(format!("--output={}", self.output.display()));
+        }
+        words.extend(self.options.flags());
+        // These decide what the site is, and may have come from `--config`.
+        for (flag, globs) in [("--own=", &settings.own), ("--skip=", &settings.skip)] {
+            if !self.options.flags().any(|word| word.starts_with(flag)) {
+                words.extend(globs.iter().map(|glob| format!("{flag}{glob}")));
+            }
+        }
+        words.push("--".into());
         words.extend(self.command.iter().map(|word| word.to_string_lossy().into_owned()));
         shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
     }

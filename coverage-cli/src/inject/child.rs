@@ -13,7 +13,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use retry_coverage::data::injection::Plan;
 use retry_coverage::data::variables;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use crate::recording::{self, Recording, variable};
 
@@ -29,7 +29,7 @@ pub struct Interrupt(Arc<AtomicBool>);
 impl Interrupt {
     pub fn catch() -> Result<Self> {
         let flag = Arc::default();
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
+        for signal in [SIGINT, SIGQUIT, SIGTERM, SIGHUP] {
             signal_hook::flag::register(signal, Arc::clone(&flag))?;
         }
         Ok(Self(flag))

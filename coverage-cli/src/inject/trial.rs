@@ -1,6 +1,7 @@
 //! One run of the command with one site failing, and its verdict.
 
 use std::ffi::OsString;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -25,19 +26,30 @@ pub struct Trials<'a> {
     pub clean_leftovers: Leftovers,
     pub options: &'a Options,
     pub settings: &'a Settings,
+    /// Of the command, so far.
+    pub runs: AtomicUsize,
+}
+
+struct Judged {
+    verdict: Verdict,
+    leaked_bytes: u64,
+    /// The command's time, without ours.
+    took: Duration,
 }
 
 impl Trials<'_> {
     /// `None` if it was interrupted.
     pub fn run(&self, target: &Target, replay: String) -> Result<Option<Tried>> {
-        let (narrowed, since) = (
-            target.test.as_ref().and_then(|test| runner::only(self.command, test)),
-            Instant::now(),
-        );
-        let Some((verdict, leaked_bytes)) =
-            self.judge(target, narrowed.as_deref().unwrap_or(self.command))?
-        else {
-            return Ok(None);
+        let mut narrowed = target.test.as_ref().and_then(|test| runner::only(self.command, test));
+        let Judged { verdict, leaked_bytes, took } = loop {
+            match self.judge(target, narrowed.as_deref().unwrap_or(self.command))? {
+                None => return Ok(None),
+                // The name was a worker thread's, or the test does not get there alone.
+                Some(Judged { verdict: Verdict::NotReached, .. }) if narrowed.is_some() => {
+                    narrowed = None;
+                }
+                Some(judged) => break judged,
+            }
         };
         Ok(Some(Tried {
             kind: target.site.kind.to_string(),
@@ -50,16 +62,21 @@ impl Trials<'_> {
             leaked_bytes,
             accepted: false,
             replay,
-            seconds: since.elapsed().as_secs_f64(),
+            seconds: took.as_secs_f64(),
         }))
     }
 
-    fn judge(&self, target: &Target, words: &[OsString]) -> Result<Option<(Verdict, u64)>> {
+    fn judge(&self, target: &Target, words: &[OsString]) -> Result<Option<Judged>> {
         if target.routes.is_empty() {
-            return Ok(Some((Verdict::NotReached, 0)));
+            return Ok(Some(Judged {
+                verdict: Verdict::NotReached,
+                leaked_bytes: 0,
+                took: Duration::ZERO,
+            }));
         }
         let recording = Recording::in_folder(&std::env::temp_dir())?;
         let plan = &Plan { nth: self.nth, times: self.times, routes: target.routes.clone() };
+        let since = Instant::now();
         let ending = Launch {
             words,
             plan,
@@ -68,14 +85,21 @@ impl Trials<'_> {
             interrupt: self.interrupt,
         }
         .run(&recording)?;
-        let survey = Survey::of(&recording)?;
-        let verdict = match ending {
+        let took = since.elapsed();
+        self.runs.fetch_add(1, Ordering::Relaxed);
+        let status = match ending {
             Ending::Interrupted => return Ok(None),
-            Ending::TimedOut => Verdict::Hung,
-            _ if survey.fired().next().is_none() => Verdict::NotReached,
-            _ if survey.fired().any(|journal| !journal.finished) => Verdict::Aborted,
-            Ending::Exited(status) if !status.success() => Verdict::Failed,
-            Ending::Exited(_) => Verdict::Recovered,
+            Ending::TimedOut => {
+                return Ok(Some(Judged { verdict: Verdict::Hung, leaked_bytes: 0, took }));
+            }
+            Ending::Exited(status) => status,
+        };
+        let survey = Survey::of(&recording)?;
+        let verdict = match survey.fired().map(|journal| journal.finished).min() {
+            None => Verdict::NotReached,
+            Some(false) => Verdict::Aborted,
+            Some(true) if status.success() => Verdict::Recovered,
+            Some(true) => Verdict::Failed,
         };
         let left = if verdict == Verdict::Recovered {
             survey.named(self.options, self.settings).leftovers()?
@@ -85,6 +109,6 @@ impl Trials<'_> {
         let beyond = |(site, bytes): (_, &u64)| {
             bytes.saturating_sub(self.clean_leftovers.get(site).copied().unwrap_or(0))
         };
-        Ok(Some((verdict, left.iter().map(beyond).sum())))
+        Ok(Some(Judged { verdict, leaked_bytes: left.iter().map(beyond).sum(), took }))
     }
 }

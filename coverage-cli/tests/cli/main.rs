@@ -2,12 +2,15 @@
 
 mod bad_input;
 mod builds;
+mod cuda;
 mod doctor;
 mod formats;
 mod endings;
 mod gate;
 mod gate_builds;
 mod help;
+mod inject;
+mod inject_options;
 mod journals;
 mod jvm;
 mod limits;
