@@ -2,7 +2,6 @@
 
 mod bad_input;
 mod builds;
-mod cuda;
 mod doctor;
 mod formats;
 mod endings;
