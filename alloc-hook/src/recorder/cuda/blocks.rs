@@ -53,13 +53,17 @@ pub(super) fn book(event: Event) {
     match event {
         Event::Alloc(_, _, 0) => {}
         Event::Alloc(kind, address, size) => {
+            if let Some(address) = address {
+                // Destroying a context frees its blocks unseen. Whatever was here has gone.
+                end_ranges(address, size, |_| true);
+            }
             pools::captured(kind, address.map(block_at), size);
             live(|live| live.ranges.insert(address?, (size, Behind::Block(kind))));
         }
         Event::Free(address) => {
-            if let Some((_, Behind::Block(kind))) = live(|live| live.ranges.remove(&address)) {
-                pools::release(kind, block_at(address));
-            }
+            end_ranges(address, 1, |(start, behind)| {
+                start == address && matches!(behind, Behind::Block(_))
+            });
         }
         Event::Create(kind, handle, size) => {
             pools::captured(kind, handle.map(block_of), size);
@@ -72,18 +76,32 @@ pub(super) fn book(event: Event) {
         })),
         Event::Release(handle) => release(handle),
         Event::Unmap(address, size) => {
-            let next = |live: &mut Live| {
-                let start = *live.ranges.range(address..address.saturating_add(size)).next()?.0;
-                live.ranges.remove(&start)
-            };
-            while let Some((_, Behind::Mapping(handle))) = live(next) {
-                release(handle);
-            }
+            end_ranges(address, size, |(_, behind)| matches!(behind, Behind::Mapping(_)));
+        }
+    }
+}
+
+/// Ends the ranges that overlap these bytes, from the last, for as long as `is_ended` agrees.
+fn end_ranges(address: usize, size: usize, is_ended: impl Fn((usize, Behind)) -> bool) {
+    let next = |live: &mut Live| {
+        let (start, behind) = live.last_overlap(address, size).filter(|&range| is_ended(range))?;
+        live.ranges.remove(&start).and(Some((start, behind)))
+    };
+    while let Some((start, behind)) = live(next) {
+        match behind {
+            Behind::Block(kind) => _ = pools::release(kind, block_at(start)),
+            Behind::Mapping(handle) => release(handle),
         }
     }
 }
 
 impl Live {
+    fn last_overlap(&self, address: usize, size: usize) -> Option<(usize, Behind)> {
+        let (&start, &(length, behind)) =
+            self.ranges.range(..address.saturating_add(size)).next_back()?;
+        (start.saturating_add(length) > address).then_some((start, behind))
+    }
+
     fn refer(&mut self, handle: Handle) -> Option<()> {
         self.references.get_mut(&handle).map(|(_, count)| *count += 1)
     }
@@ -102,11 +120,7 @@ fn release(handle: Handle) {
 /// handing that out in pieces, and only the pieces count.
 pub(in crate::recorder) fn hand_over(address: usize) {
     let outer = live(|live| {
-        let (&start, &(_, behind)) = live
-            .ranges
-            .range(..=address)
-            .next_back()
-            .filter(|(start, (size, _))| address - **start < *size)?;
+        let (start, behind) = live.last_overlap(address, 1)?;
         Some(match behind {
             Behind::Block(kind) => (kind, block_at(start)),
             Behind::Mapping(handle) => (live.references.get(&handle)?.0, block_of(handle)),

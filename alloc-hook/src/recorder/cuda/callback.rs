@@ -7,12 +7,13 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::ops::RangeInclusive;
 
 use cudarc::cupti::sys::{
     self, CUpti_ApiCallbackSite, CUpti_CallbackData, CUpti_CallbackDomain,
     CUpti_driver_api_trace_cbid as Id,
 };
-use cudarc::driver::sys::{CUmemLocationType, CUresult};
+use cudarc::driver::sys::CUresult;
 
 use super::blocks::{self, Event};
 use crate::Kind::{Device, Host};
@@ -23,6 +24,10 @@ pub(super) type Callback = unsafe extern "C" fn(*mut c_void, u32, u32, *const c_
 
 /// Reads a call's parameter block. Its outputs are read only if the call has succeeded.
 type Reader = unsafe fn(*const c_void, bool) -> Event;
+
+/// `CU_MEM_LOCATION_TYPE_HOST`, `_HOST_NUMA` and `_HOST_NUMA_CURRENT`, which cudarc names only
+/// from CUDA 12.2 on. Later values are on the device again.
+const HOST_LOCATIONS: RangeInclusive<u32> = 2..=4;
 
 /// Pairs each callback id with its parameter block.
 macro_rules! calls {
@@ -63,7 +68,7 @@ pub(super) const CALLS: [(Id, Reader); 18] = calls! {
     CUPTI_DRIVER_TRACE_CBID_cuMemFreeHost, cuMemFreeHost_params => |call, _| Event::Free(call.p.addr());
     CUPTI_DRIVER_TRACE_CBID_cuMemCreate, cuMemCreate_params => |call, ok| {
         let location = (!call.prop.is_null()).then(|| (&raw const (*call.prop).location.type_).cast::<u32>().read());
-        let is_host = location.is_some_and(|location| location > CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE as u32);
+        let is_host = location.is_some_and(|location| HOST_LOCATIONS.contains(&location));
         Event::Create(if is_host { Host } else { Device }, ok.then(|| *call.handle), call.size)
     };
     CUPTI_DRIVER_TRACE_CBID_cuMemRetainAllocationHandle, cuMemRetainAllocationHandle_params =>

@@ -88,7 +88,7 @@ pub(super) fn subscribe() -> Result<(), String> {
         }
         code => {
             return Err(format!(
-                "cuptiSubscribe failed with CUPTI error {code}; use a CUPTI that is no newer than the driver"
+                "cuptiSubscribe failed with CUPTI error {code}; check that nvidia-smi works, and use the CUPTI that matches the driver"
             ));
         }
     }
