@@ -47,7 +47,7 @@ fn eight_threads_each_keep_their_own_scope_and_label() {
         };
         thread::scope(|threads| {
             for nth in 1..=8 {
-                threads.spawn(move || label(&nth.to_string(), || work(nth)));
+                threads.spawn(move || label(nth.to_string(), || work(nth)));
             }
         });
     });

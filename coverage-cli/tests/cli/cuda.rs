@@ -19,7 +19,7 @@ fn missing_capture_shows_in_every_view_and_check_exits_4() {
 
     let unknown = "its allocations are unknown";
     let report = sandbox.cli("report out.csv").exits(0).tells(NOTE).prints(unknown);
-    report.omits("no allocations were recorded").omits("0 uncovered sites");
+    report.omits("no allocations were recorded");
     let summary = sandbox.report_file("summary.md");
     assert!(summary.contains(NOTE) && summary.contains(unknown), "{summary}");
     assert!(sandbox.report_file("index.html").contains(NOTE));

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod builds;
+mod cuda;
 mod doctor;
 mod formats;
 mod endings;
