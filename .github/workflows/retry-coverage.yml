@@ -114,6 +114,8 @@ jobs:
         with:
           persist-credentials: false
       - run: cargo install --locked --path coverage-cli
+      - run: cargo clippy --locked -- -D warnings
+        working-directory: examples/datafusion
       - run: retry-coverage run -- cargo run --locked
         working-directory: examples/datafusion
       - run: retry-coverage report out.csv --github --config retry-coverage.toml

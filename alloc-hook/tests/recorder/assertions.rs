@@ -9,14 +9,7 @@ use retry_coverage::{
     record_free, scope,
 };
 
-use crate::support::{allocate_once, failure, hold, workload};
-
-fn with_recording_on_and_off(body: impl FnOnce()) {
-    let mut workload = workload(body);
-    workload.run().rows().status("finished").only();
-    workload.command.env_remove("RETRY_COVERAGE_OUT");
-    workload.run();
-}
+use crate::support::{allocate_once, failure, hold, with_recording_on_and_off, workload};
 
 #[test]
 fn only_an_uncovered_allocation_above_the_limit_fails_and_its_site_is_named() {

@@ -11,14 +11,7 @@ use retry_coverage::{
     Context, Kind, OutOfMemory, Retry, check_alloc, ignore, scope, with_retry, with_split,
 };
 
-use crate::support::{allocate_once, failure, workload};
-
-fn with_recording_on_and_off(body: impl FnOnce()) {
-    let mut workload = workload(body);
-    workload.run().rows().status("finished").only();
-    workload.command.env_remove("RETRY_COVERAGE_OUT");
-    workload.run();
-}
+use crate::support::{allocate_once, failure, with_recording_on_and_off};
 
 fn reserve() -> Result<(), TryReserveError> {
     black_box(Vec::<u8>::new()).try_reserve(100)

@@ -33,3 +33,11 @@ pub fn failure<T>(step: impl FnOnce() -> T) -> String {
     let literal = payload.downcast_ref::<&str>().map(|text| text.to_string());
     literal.or(payload.downcast_ref().cloned()).unwrap()
 }
+
+/// Runs `body` in one child that records and in one that does not.
+pub fn with_recording_on_and_off(body: impl FnOnce()) {
+    let mut workload = workload(body);
+    workload.run().rows().status("finished").only();
+    workload.command.env_remove("RETRY_COVERAGE_OUT");
+    workload.run();
+}

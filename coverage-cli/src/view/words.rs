@@ -10,6 +10,8 @@ use crate::dataset::Entry;
 
 pub const USAGE_COLUMNS: [&str; 3] = ["peak live", "peak reserved", "largest gap"];
 
+const UNCAPTURED: &str = "CUDA capture did not happen, so its allocations are unknown";
+
 pub fn size(bytes: impl Into<Option<u64>>) -> String {
     bytes.into().map_or("?".into(), |bytes| ByteSize(bytes).display().iec().to_string())
 }
@@ -46,9 +48,8 @@ pub fn figures(numbers: &Numbers, sort: Option<Sort>) -> [String; 4] {
 pub fn headline(totals: &Totals) -> String {
     let sites = counted(totals.sites as u64, "uncovered site");
     match totals.percent_of_bytes() {
-        _ if totals.is_uncaptured => format!(
-            "CUDA capture did not happen, so its allocations are unknown ({sites} from `record_alloc`)"
-        ),
+        _ if totals.is_uncaptured && totals.sites == 0 => UNCAPTURED.into(),
+        _ if totals.is_uncaptured => format!("{UNCAPTURED}; `record_alloc` shows {sites}"),
         _ if totals.is_empty() => "no allocations were recorded".into(),
         Some(share) => format!("{} of {} covered, {sites}", percent(share), size(totals.bytes())),
         None if totals.sites > 0 => format!("{sites}, sizes unknown"),
