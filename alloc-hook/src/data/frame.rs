@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
+use super::text::visible;
+
 pub const SEPARATOR: &str = " -> ";
 /// Stands for the outer frames of a stack that was too deep.
 pub const CUT: &str = "[stack cut]";
@@ -51,6 +53,7 @@ impl<'a> Frame<'a> {
         if let Some(file) = self.file {
             let _ = write!(text, " ({file}:{})", self.line.unwrap_or(0));
         }
+        text = visible(&text).into_owned();
         // Two arrows may share a space, so that one pass leaves the second.
         while split(&text).nth(1).is_some() {
             text = split(&text).collect::<Vec<_>>().join(" → ");

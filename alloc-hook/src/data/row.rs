@@ -103,6 +103,7 @@ pub fn test_rank(name: &str) -> (bool, &str) {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row<'a> {
     pub kind: Kind,
+    /// To be written, its frames must have been through [`visible`], as `Frame::to_text`'s are.
     pub call_stack: Cow<'a, str>,
     /// `Err` holds a status from a later release.
     pub status: Result<Status, &'a str>,
@@ -206,6 +207,8 @@ impl<'a> Row<'a> {
         };
         match column {
             Column::Kind => self.kind.as_str().into(),
+            // Each frame was made visible once, which is far less text than all stacks.
+            Column::CallStack if !needs_guard(&self.call_stack) => self.call_stack.as_ref().into(),
             Column::CallStack => text(&self.call_stack),
             Column::Status => text(self.status.map_or_else(|later| later, |known| known.name())),
             Column::Count => number(Some(self.numbers.count)),

@@ -115,7 +115,7 @@ pub fn summary(analysis: &Analysis<'_>, outcome: &Outcome<'_>, accept: &str) -> 
         markdown::health(analysis)
     );
     if !outcome.findings.is_empty() {
-        text += &markdown::table(analysis, outcome.findings.iter().map(|finding| finding.site));
+        text += &markdown::table(None, outcome.findings.iter().map(|finding| finding.site));
         text += &format!("To cover a site, {COVER}. To accept it: {}\n\n", code(accept));
     }
     let thresholds = ("Thresholds", [outcome.missed.as_slice(), &outcome.unanswered].concat());

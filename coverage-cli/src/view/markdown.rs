@@ -4,8 +4,8 @@ use retry_coverage::data::KINDS;
 
 use super::proof::Levels;
 use super::words::{self, counted};
-use crate::analysis::Analysis;
 use crate::analysis::site::Site;
+use crate::analysis::{Analysis, Sort};
 
 /// With these two limits a summary stays far below the 1 MiB that GitHub shows.
 const TOP: usize = 25;
@@ -31,7 +31,7 @@ pub fn summary(analysis: &Analysis<'_>) -> String {
         text += &format!(
             "## {kind}: {}\n\n{}",
             words::headline(&totals),
-            table(analysis, analysis.sites_of(kind))
+            table(analysis.sort, analysis.sites_of(kind))
         );
         text.extend(words::remainders(&totals).map(|remainder| format!("{remainder}.\n\n")));
     }
@@ -54,7 +54,7 @@ pub fn summary(analysis: &Analysis<'_>) -> String {
         };
     }
     if !analysis.leaks.is_empty() {
-        text += &format!("## Leaked\n\n{}", table(analysis, analysis.leaks.iter()));
+        text += &format!("## Leaked\n\n{}", table(None, analysis.leaks.iter()));
     }
     text
 }
@@ -71,23 +71,20 @@ pub fn health(analysis: &Analysis<'_>) -> String {
         + &list("Warnings", &analysis.health.warnings)
 }
 
-pub fn table<'a>(
-    analysis: &Analysis<'_>,
-    sites: impl Iterator<Item = &'a Site<'a>> + Clone,
-) -> String {
+pub fn table<'a>(sort: Option<Sort>, sites: impl Iterator<Item = &'a Site<'a>> + Clone) -> String {
     let mut text = String::new();
     for site in sites.clone().take(TOP) {
         if text.is_empty() {
             text += &format!(
                 "| site | where | {} |\n|---|---|--:|--:|--:|--:|\n",
-                words::columns(analysis.sort).join(" | ")
+                words::columns(sort).join(" | ")
             );
         }
         text += &format!(
             "| {} | {} | {} |\n",
             cell(&site.function),
             cell(&site.place()),
-            words::figures(&site.numbers, analysis.sort).join(" | ")
+            words::figures(&site.numbers, sort).join(" | ")
         );
     }
     if let more @ 1.. = sites.count().saturating_sub(TOP) {

@@ -23,7 +23,14 @@ use crate::files;
 /// Writes every file of a report into `folder`.
 pub fn write_all(analysis: &Analysis<'_>, folder: &Path) -> Result<()> {
     files::make_folder(folder)?;
-    flamegraphs::write(analysis, folder)?;
+    std::thread::scope(|threads| {
+        let drawing = threads.spawn(|| flamegraphs::write(analysis, folder));
+        let written = write_pages(analysis, folder);
+        drawing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(written)
+    })
+}
+
+fn write_pages(analysis: &Analysis<'_>, folder: &Path) -> Result<()> {
     page::write(analysis, &folder.join("index.html"))?;
     files::write_text(&folder.join("checklist.md"), &checklist::text(analysis))?;
     let sites = analysis.sites.iter().chain(&analysis.leaks);

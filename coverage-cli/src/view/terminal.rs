@@ -5,8 +5,8 @@ use retry_coverage::data::row::Status;
 
 use super::proof::Levels;
 use super::words::{self, counted};
-use crate::analysis::Analysis;
 use crate::analysis::site::Site;
+use crate::analysis::{Analysis, Sort};
 use crate::console::{BAD, BOLD, DIM};
 
 const USAGE_ROWS: usize = 8;
@@ -29,7 +29,7 @@ pub fn report(analysis: &Analysis<'_>, top: usize) -> String {
     for kind in KINDS {
         let totals = analysis.totals(kind);
         text += &format!("{BOLD}{kind}: {}{BOLD:#}\n", words::headline(&totals));
-        text += &table(analysis, analysis.sites_of(kind), top);
+        text += &table(analysis.sort, analysis.sites_of(kind), top);
         text.extend(
             words::remainders(&totals).map(|remainder| format!("  {DIM}{remainder}{DIM:#}\n")),
         );
@@ -46,7 +46,7 @@ pub fn report(analysis: &Analysis<'_>, top: usize) -> String {
                     .filter_map(|leak| leak.numbers.bytes)
                     .fold(0, u64::saturating_add)
             ),
-            table(analysis, analysis.leaks.iter(), top)
+            table(None, analysis.leaks.iter(), top)
         );
     }
     text.extend(Levels::of(analysis).map(|levels| format!("{BOLD}{}{BOLD:#}\n\n", levels.line)));
@@ -61,7 +61,7 @@ pub fn report(analysis: &Analysis<'_>, top: usize) -> String {
 }
 
 pub fn table<'a>(
-    analysis: &Analysis<'_>,
+    sort: Option<Sort>,
     sites: impl Iterator<Item = &'a Site<'a>> + Clone,
     top: usize,
 ) -> String {
@@ -69,10 +69,7 @@ pub fn table<'a>(
     let mut text = String::new();
     for site in sites.clone().take(top) {
         if text.is_empty() {
-            text += &format!(
-                "{DIM}{}  site{DIM:#}\n",
-                row(words::columns(analysis.sort).map(String::from))
-            );
+            text += &format!("{DIM}{}  site{DIM:#}\n", row(words::columns(sort).map(String::from)));
         }
         let refused = if site.was_refused() {
             format!("  {BAD}out of memory here{BAD:#}")
@@ -81,7 +78,7 @@ pub fn table<'a>(
         };
         text += &format!(
             "{}  {}  {DIM}{}{DIM:#}{refused}\n",
-            row(words::figures(&site.numbers, analysis.sort)),
+            row(words::figures(&site.numbers, sort)),
             site.function,
             site.place()
         );

@@ -34,11 +34,7 @@ pub fn columns(sort: Option<Sort>) -> [&'static str; 4] {
 pub fn figures(numbers: &Numbers, sort: Option<Sort>) -> [String; 4] {
     let at_least = if numbers.lower_bound { "≥" } else { "" };
     [
-        size(if sort == Some(Sort::Gap) {
-            numbers.gap_bytes.or(numbers.peak_bytes)
-        } else {
-            numbers.peak_bytes
-        }),
+        size(if sort == Some(Sort::Gap) { numbers.gap_bytes } else { numbers.peak_bytes }),
         format!("{at_least}{}", size(numbers.bytes)),
         format!("{at_least}{}", indicatif::HumanCount(numbers.count)),
         size(numbers.max_bytes),
