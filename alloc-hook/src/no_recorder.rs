@@ -43,8 +43,6 @@ pub(crate) fn check(_kind: Kind, _bytes: usize) -> Result<(), OutOfMemory> {
     Ok(())
 }
 
-pub(crate) use check as check_grant;
-
 #[inline]
 pub(crate) fn take_forced() -> Option<Cause> {
     None

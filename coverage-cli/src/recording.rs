@@ -8,6 +8,7 @@ use std::process::{Child, Command, ExitStatus};
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use retry_coverage::data::row::{Row, Status};
 use retry_coverage::data::{journal, variables};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -64,10 +65,14 @@ impl Recording {
     }
 
     /// Empty if no recorder started.
-    pub fn collect(&self) -> Result<Dataset> {
+    pub fn collect(&self, has_succeeded: bool) -> Result<Dataset> {
         let mut collector = Collector::default();
-        input::read_csv(&self.csv(), &mut collector)?;
-        input::read_journals(&self.journals()?, &mut collector)?;
+        let (found, journals) = (input::read_csv(&self.csv(), &mut collector)?, self.journals()?);
+        input::read_journals(&journals, &mut collector)?;
+        if !has_succeeded && (found == input::Found::Rows || !journals.is_empty()) {
+            let message = "the tested command failed, so some tests may not have run; make it pass";
+            collector.add(&Row::event(Status::Incomplete, message))?;
+        }
         Ok(collector.finish())
     }
 

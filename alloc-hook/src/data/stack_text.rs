@@ -9,6 +9,12 @@ use super::symbols::{Role, Symbol};
 const BULKY: usize = 64_000_000;
 pub(super) const SMALL: u64 = 1024;
 const INNERMOST: usize = 8;
+const REPORTERS: [&str; 4] = [
+    "std::panicking::default_hook",
+    "std::alloc::default_alloc_error_hook",
+    "std::sys::backtrace::BacktraceLock",
+    "std::backtrace::",
+];
 const LEFT_OUT: &str = "[frames left out]";
 
 pub fn stack_text(journal: &Journal, nodes: &[&[Symbol]], leaf: NodeId) -> String {
@@ -26,6 +32,14 @@ pub(super) fn frames<'a>(journal: &Journal, nodes: &[&'a [Symbol]], leaf: NodeId
         .rposition(|symbol| symbol.role == Role::Harness)
         .map_or(all.len(), |at| at + 1)];
 
+    // A backtrace takes tens of megabytes to print, and only under RUST_BACKTRACE. That is no
+    // hole in the function that panicked.
+    let mut in_std = all.iter().filter(|symbol| symbol.role == Role::Toolchain);
+    if let Some(reporter) = in_std.find(|symbol| {
+        REPORTERS.iter().any(|name| symbol.text.trim_start_matches('<').starts_with(name))
+    }) {
+        return vec![&reporter.text];
+    }
     let is_library = |symbol: &&&Symbol| matches!(symbol.role, Role::Toolchain | Role::Runtime);
     let allocating = match all.iter().position(|symbol| symbol.role == Role::Program) {
         Some(program) => all[..program].iter().rfind(is_library),

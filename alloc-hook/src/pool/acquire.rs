@@ -89,9 +89,10 @@ impl Member {
             }
             if !books.waiters.iter().any(|waiter| waiter.id == request) {
                 let place = books.waiters.partition_point(|waiter| waiter.id < request);
-                ignore(|| {
-                    books.waiters.insert(place, Waiter { id: request, task, least, told: None })
-                });
+                if ignore(|| books.waiters.try_reserve(1)).is_err() {
+                    break Err(Cause::Allocator);
+                }
+                books.waiters.insert(place, Waiter { id: request, task, least, told: None });
                 // The shares have changed, and with them whose turn it is. It may be this one's.
                 ledger.notify();
                 continue;
@@ -114,6 +115,11 @@ impl Member {
             books = ledger.wait(books, timers.fold(left, Duration::min));
         };
         self.leave_queue(&mut books, request);
+        // The books grow fallibly too: this may be the very moment that HOST memory is out.
+        let sites = &mut books.consumer(self.id).sites;
+        let outcome = outcome.and_then(|bytes| {
+            ignore(|| sites.try_reserve(1)).and(Ok(bytes)).or(Err(Cause::Allocator))
+        });
         match outcome {
             Ok(bytes) => Ok(Grant::book(books, self, site, bytes)),
             Err(cause) => Err(self.error(&books, least, cause)),

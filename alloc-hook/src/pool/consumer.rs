@@ -90,7 +90,7 @@ impl<A: PageAllocator> Consumer<A> {
     #[track_caller]
     fn acquire(&self, sizes: RangeInclusive<usize>, wait: Wait) -> Result<Grant, OutOfMemory> {
         let least = *sizes.start();
-        recorder::check_grant(A::KIND, least)?;
+        recorder::check(A::KIND, least)?;
         self.0.member.acquire(least..=least.max(*sizes.end()), wait, Location::caller())
     }
 

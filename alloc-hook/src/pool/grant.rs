@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::account::Member;
 use super::books::{Locked, Site};
-use crate::{ignore, recorder};
+use crate::recorder;
 
 /// The right to use some bytes, which the consumer allocates itself. Dropping it releases them.
 #[derive(Debug)]
@@ -16,7 +16,7 @@ pub struct Grant {
 }
 
 impl Grant {
-    /// The caller has seen that the bytes are free.
+    /// The caller has seen that the bytes are free, and has made room for one more site.
     pub(super) fn book(
         mut books: Locked<'_>,
         member: &Arc<Member>,
@@ -34,7 +34,7 @@ impl Grant {
         consumer.held += bytes;
         match consumer.sites.iter_mut().find(|(known, _)| *known == site) {
             Some((_, held)) => *held += bytes,
-            None => ignore(|| consumer.sites.push((site, bytes))),
+            None => consumer.sites.push((site, bytes)),
         }
         // A waiter may now have a consumer to spill, or no longer be behind an older one.
         if !books.waiters.is_empty() {

@@ -43,7 +43,10 @@ impl Account {
                 return Poll::Ready(());
             }
             if !books.wakers.iter().any(|waker| waker.will_wake(context.waker())) {
-                ignore(|| books.wakers.push(context.waker().clone()));
+                if ignore(|| books.wakers.try_reserve(1)).is_err() {
+                    return Poll::Ready(());
+                }
+                books.wakers.push(context.waker().clone());
             }
             drop(books);
             timer = timer.take().or_else(|| ignore(|| self.start_timer()));

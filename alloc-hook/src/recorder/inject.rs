@@ -49,20 +49,18 @@ pub(super) fn refuses(size: usize) -> bool {
     !is_exempt() && (by_test(Fallible::Unknown).is_some() || by_plan(Kind::Host, size).is_some())
 }
 
-/// For a request to another allocator.
+/// For a request to a pool or another allocator. A pool asks before it spills or recovers, so
+/// that the failure reaches the step.
 #[inline(never)]
 pub(crate) fn check(kind: Kind, bytes: usize) -> Result<(), OutOfMemory> {
-    check_grant(kind, bytes)?;
-    let is_refused = mode::get().is_injecting() && !is_exempt() && by_plan(kind, bytes).is_some();
-    if is_refused { Err(OutOfMemory::new(kind, bytes)) } else { Ok(()) }
-}
-
-/// For a request to a pool, which only a test fails.
-#[inline]
-pub(crate) fn check_grant(kind: Kind, bytes: usize) -> Result<(), OutOfMemory> {
-    let cause =
-        (mode::get().is_watched() && !is_exempt()).then(|| by_test(Fallible::Yes)).flatten();
-    cause.map_or(Ok(()), |cause| Err(OutOfMemory::new(kind, bytes).because(cause)))
+    if !mode::get().may_refuse() || is_exempt() {
+        return Ok(());
+    }
+    match by_test(Fallible::Yes) {
+        Some(cause) => Err(OutOfMemory::new(kind, bytes).because(cause)),
+        None if by_plan(kind, bytes).is_some() => Err(OutOfMemory::new(kind, bytes)),
+        None => Ok(()),
+    }
 }
 
 fn by_test(fallible: Fallible) -> Option<Cause> {

@@ -43,6 +43,8 @@ impl Args {
         let sites: Vec<_> = analysis.sites.iter().chain(&analysis.leaks).collect();
         let entries = matching::entries_for(&sites, &baseline.sites);
 
+        // Under RETRY_COVERAGE_MIN_SIZE, a site that is not seen may only be small.
+        let keeps_all = self.add || data.with_status(Status::Skipped).next().is_some();
         // Someone wrote the reasons, and `inject`'s entries, by hand.
         let is_written = |index: usize| {
             baseline.sites[index].reason.is_some()
@@ -52,7 +54,7 @@ impl Args {
         entries.iter().flatten().for_each(|&index| seen[index] = true);
         let (kept, removed): (Vec<_>, Vec<_>) = (0..seen.len())
             .filter(|&index| !seen[index])
-            .partition(|&index| self.add || is_written(index));
+            .partition(|&index| keeps_all || is_written(index));
         let added = entries.iter().filter(|entry| entry.is_none()).count();
         let today: Vec<_> = sites.into_iter().zip(entries).collect();
         files::write_text(&self.output, &baseline.rewritten(&today, &kept)?)?;

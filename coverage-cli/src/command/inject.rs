@@ -124,6 +124,19 @@ impl Args {
             self.times,
             survey.builds()
         );
+        // A look at a few sites under other conditions must not cost a whole campaign its verdicts.
+        let is_aside = !self.site.is_empty()
+            && earlier.as_ref().is_some_and(|earlier| {
+                earlier.subject != subject && earlier.sites.len() > chosen.len()
+            });
+        if is_aside {
+            console::note(format_args!(
+                "{} holds another campaign and is left alone; -o saves this one",
+                self.output.display()
+            ));
+        }
+        let save =
+            |campaign: &Campaign| if is_aside { Ok(()) } else { campaign.write(&self.output) };
         let mut campaign = earlier
             .filter(|earlier| earlier.subject == subject)
             .unwrap_or_else(|| Campaign::new(subject));
@@ -148,7 +161,7 @@ impl Args {
             ));
         }
         (campaign.complete, campaign.covered_sites, campaign.runs) = (false, all.len(), 1);
-        campaign.write(&self.output)?;
+        save(&campaign)?;
 
         let (command, nth, times, options) =
             (&self.command, self.nth.get(), self.times.get(), &self.options);
@@ -164,7 +177,7 @@ impl Args {
             settings,
             runs: 1.into(),
         };
-        self.try_all(&trials, &left, &mut campaign)?;
+        self.try_all(&trials, &left, &mut campaign, &save)?;
         campaign.complete = !interrupt.happened();
         for tried in &mut campaign.sites {
             let is_listed = accepted.iter().any(|entry| {
@@ -173,7 +186,7 @@ impl Args {
             });
             tried.accepted = is_listed && tried.verdict.is_bad();
         }
-        campaign.write(&self.output)?;
+        save(&campaign)?;
 
         campaign.sites.retain(|tried| chosen.iter().any(|target| is_about(tried, target)));
         console::print(&match self.format {
@@ -241,6 +254,7 @@ impl Args {
         trials: &Trials<'_>,
         targets: &[&Target],
         campaign: &mut Campaign,
+        save: &dyn Fn(&Campaign) -> Result<()>,
     ) -> Result<()> {
         let (queue, (verdicts, received)) = (Mutex::new(targets.iter()), mpsc::channel());
         let next = || queue.lock().ok()?.next().filter(|_| !trials.interrupt.happened());
@@ -263,7 +277,7 @@ impl Args {
                 ));
                 campaign.runs = trials.runs.load(Ordering::Relaxed);
                 campaign.add(tried);
-                campaign.write(&self.output)?;
+                save(campaign)?;
             }
             Ok(())
         })

@@ -13,7 +13,7 @@ use crate::exit::Exit;
 use crate::recording::{self, Recording};
 use crate::settings::Settings;
 use crate::view::words::counted;
-use crate::{console, files};
+use crate::{console, files, input};
 
 /// Run a command with recording on, and leave one fresh, merged CSV
 #[derive(clap::Args)]
@@ -40,9 +40,18 @@ impl Args {
             "{} is a folder; give -o the name of a file",
             self.output.display()
         );
+        let is_other_file = self.output.is_file()
+            && self.output.extension() != Some("csv".as_ref())
+            && !input::looks_like_rows(&self.output);
+        if is_other_file {
+            return Err(Exit::Usage.because(format!(
+                "{} is not a CSV of ours, and would be replaced; give -o another name",
+                self.output.display()
+            )));
+        }
         let recording = Recording::in_folder(files::folder_of(&self.output))?;
         let status = recording::run_to_end(&mut recording.command(&self.command))?;
-        let data = recording.collect()?;
+        let data = recording.collect(status.success())?;
 
         // Even with no rows: an earlier run's CSV must not pass for this one's.
         if let Err(error) = files::write(&self.output, |out| data.write_csv(out)) {

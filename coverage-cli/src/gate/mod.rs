@@ -102,8 +102,8 @@ impl<'a> Outcome<'a> {
             .zip(seen)
             .filter(|(entry, seen)| !seen && is_gated(entry))
             .map(|(entry, _)| entry);
-        (outcome.fixed, outcome.unreached) =
-            absent.partition(|entry| ran.contains(&entry.function));
+        (outcome.fixed, outcome.unreached) = absent
+            .partition(|entry| analysis.health.is_complete() && ran.contains(&entry.function));
         limits.fail_under.into_iter().for_each(|least| outcome.check_share(analysis, least));
         limits.max_gap.into_iter().for_each(|most| outcome.check_gap(analysis, most));
         outcome

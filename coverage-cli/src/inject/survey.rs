@@ -90,7 +90,9 @@ impl Named<'_> {
                     self.symbols.flaw(program).filter(|flaw| flaw.loses_names())?.advice()
                 ))
             });
-            flaw.or(journal.losses().next().map(str::to_owned))
+            let note =
+                journal.notes.iter().find(|note| note.incomplete).map(|note| note.message.clone());
+            flaw.or(note).or(journal.losses().next().map(str::to_owned))
         })
     }
 

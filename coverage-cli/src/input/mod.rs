@@ -4,7 +4,7 @@ mod fields;
 mod rows;
 
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -107,4 +107,11 @@ pub fn read_journals(paths: &[PathBuf], collector: &mut Collector) -> Result<()>
     journals.iter().try_for_each(|journal| {
         journal_rows::rows(journal, &symbols).iter().try_for_each(|row| collector.add(row))
     })
+}
+
+/// Whether a file is empty or starts with our header.
+pub fn looks_like_rows(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(16).read_to_end(&mut start));
+    read.is_ok() && retry_coverage::data::row::header().as_bytes().starts_with(&start)
 }

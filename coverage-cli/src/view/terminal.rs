@@ -35,6 +35,13 @@ pub fn report(analysis: &Analysis<'_>, top: usize) -> String {
         );
         text += "\n";
     }
+    let holders = analysis.scopes.iter().filter(|scope| scope.numbers.gap_bytes > Some(0));
+    if analysis.sort == Some(Sort::Gap) && holders.clone().next().is_some() {
+        text += &format!(
+            "{BOLD}Covered, and held at the gap{BOLD:#}\n{}\n",
+            table(analysis.sort, holders, top)
+        );
+    }
     text += &usage(analysis);
     if !analysis.leaks.is_empty() {
         text += &format!(

@@ -102,6 +102,34 @@ fn a_page_of_the_pool_is_failed_at_the_function_that_asked_for_it() {
 }
 
 #[test]
+fn the_recovery_of_a_pool_does_not_absorb_the_failure() {
+    let child = workload(|| {
+        let task = Pool::new(1 << 20).task();
+        let consumer = task.consumer("sorter");
+        let mut attempts = 0;
+        let step = || {
+            attempts += 1;
+            consumer.page_within(10..=100)
+        };
+        with_retry(step).unwrap();
+        assert_eq!(attempts, 1);
+    });
+    let sandbox = Sandbox::new();
+    child.under(sandbox.cli("inject --")).exits(1).prints("failed");
+}
+
+#[test]
+fn capture_that_did_not_happen_gives_no_verdicts() {
+    let child = workload(|| drop(with_retry(first)));
+    let sandbox = Sandbox::new();
+    child
+        .under(sandbox.cli("inject --"))
+        .env("RETRY_COVERAGE_CUDA", "1")
+        .exits(4)
+        .tells("incomplete");
+}
+
+#[test]
 fn nothing_fails_while_a_panic_unwinds_or_inside_ignore() {
     struct Cleanup;
     impl Drop for Cleanup {

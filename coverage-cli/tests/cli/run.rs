@@ -93,3 +93,29 @@ fn a_bad_setting_or_output_gives_one_warning_and_the_tests_pass() {
         assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
     }
 }
+
+#[test]
+fn the_data_of_a_failed_command_is_incomplete() {
+    let failing = workload(|| std::process::exit(1));
+    let sandbox = Sandbox::new();
+    failing.under(sandbox.cli("run --")).exits(3);
+    sandbox.cli("baseline out.csv -o base.toml").exits(4).tells("some tests may not have run");
+}
+
+#[test]
+fn a_file_that_is_not_ours_is_not_replaced() {
+    let sandbox = Sandbox::new();
+    sandbox.write("Cargo.toml", "[package]");
+    sandbox.cli("run -o Cargo.toml -- true").exits(2).tells("would be replaced");
+    assert_eq!(sandbox.read("Cargo.toml"), "[package]");
+}
+
+#[test]
+fn printing_a_backtrace_is_not_charged_to_the_function_that_panicked() {
+    let panics = workload(|| assert!(std::panic::catch_unwind(|| panic!("expected")).is_err()));
+    let sandbox = Sandbox::new();
+    panics.under(sandbox.cli("run --")).env("RUST_BACKTRACE", "1").exits(0);
+    let host = &sandbox.report("out.csv").0["kinds"]["HOST"];
+    let bytes = |group: &str| host[group]["bytes"].as_u64().unwrap_or(0);
+    assert!(bytes("no_own_frame") > 1 << 20 && bytes("uncovered") < 1 << 14, "{host}");
+}
