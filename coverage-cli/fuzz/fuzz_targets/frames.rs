@@ -10,8 +10,9 @@ use retry_coverage::data::frame::{self, Frame, SEPARATOR};
 libfuzzer_sys::fuzz_target!(|stack: &str| {
     let texts: Vec<_> = frame::split(stack).collect();
     assert_eq!(texts.join(SEPARATOR), stack);
-    for frame in texts.into_iter().map(Frame::parse) {
-        identity::canonical(frame.function);
+    let frames: Vec<_> = texts.into_iter().map(Frame::parse).collect();
+    assert_eq!(identity::of_frames(&frames).len(), frames.len());
+    for frame in frames {
         frame::is_toolchain_name(frame.function);
         frame.file.and_then(frame::dependency);
     }
