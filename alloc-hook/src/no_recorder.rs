@@ -47,3 +47,6 @@ pub(crate) fn check(_kind: Kind, _bytes: usize) -> Result<(), OutOfMemory> {
 pub(crate) fn take_forced() -> Option<Cause> {
     None
 }
+
+#[inline]
+pub(crate) fn entered(_scope: ScopeOrigin) {}

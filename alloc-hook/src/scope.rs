@@ -19,6 +19,7 @@ pub fn scope<T, Step: FnOnce() -> T>(step: Step) -> T {
 /// The state inside a new scope. Tells the recorder if that scope is nested.
 #[inline]
 pub(crate) fn open(origin: ScopeOrigin) -> Ambient {
+    recorder::entered(origin);
     let outside = Ambient::current();
     if let Some(outer) = outside.scope {
         recorder::nested(origin, outer);

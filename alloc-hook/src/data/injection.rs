@@ -7,6 +7,9 @@ use std::str::FromStr;
 pub const INJECTABLE: &str = "\0injectable";
 /// The label of the stacks of covered `record_alloc` calls, which come too late to fail.
 pub const TOO_LATE: &str = "\0too late";
+/// The label of scopes that were entered. Those in which a request was made also have [`ASKED`].
+pub const ENTERED: &str = "\0entered";
+pub const ASKED: &str = "\0asked";
 /// The journal's note that a request was made to fail.
 pub const FIRED: &str = "a failure was injected";
 

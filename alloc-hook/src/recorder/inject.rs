@@ -11,11 +11,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::loader::each_loaded;
 use super::shared_map::SharedMap;
+use super::store::KeyId;
 use super::watch::{self, Fallible};
 use super::{account, mode, store, thread, unwind};
-use crate::ambient::{Ambient, NameId};
-use crate::data::injection::{FIRED, INJECTABLE, Mark, Plan, TOO_LATE};
-use crate::data::journal::{Note, Record};
+use crate::ambient::{Ambient, NameId, ScopeOrigin};
+use crate::data::injection::{ASKED, ENTERED, FIRED, INJECTABLE, Mark, Plan, TOO_LATE};
+use crate::data::journal::{Note, Record, Subject};
 use crate::{Cause, Kind, OutOfMemory};
 
 static PLAN: OnceLock<Plan> = OnceLock::new();
@@ -76,9 +77,25 @@ fn plan() -> Option<&'static Plan> {
 #[cold]
 pub(super) fn too_late(kind: Kind, size: usize) {
     if !is_exempt() && plan().is_some_and(|plan| plan.routes.is_empty()) {
+        Ambient::current().scope.map(|scope| list_scope(scope, ASKED));
         unwind::current_key(kind, store::intern(TOO_LATE))
             .and_then(|key| account::count_only(key, size));
     }
+}
+
+/// Lists a scope, so that one whose allocation the optimiser removed shows as not reached.
+#[inline]
+pub(crate) fn entered(scope: ScopeOrigin) {
+    if mode::get().is_injecting() {
+        list_scope(scope, ENTERED);
+    }
+}
+
+#[cold]
+fn list_scope(scope: ScopeOrigin, label: &str) -> Option<KeyId> {
+    PLAN.get()
+        .filter(|plan| plan.routes.is_empty() && mode::get().is_recording() && !is_exempt())?;
+    store::key(Kind::Host, Subject::Scope(store::scope(scope)?), store::intern(label))
 }
 
 /// `Some` if the request must fail.
@@ -91,6 +108,7 @@ fn by_plan(kind: Kind, size: usize) -> Option<()> {
     let key = unwind::current_key(kind, *LABEL.get_or_init(|| store::intern(INJECTABLE)))?;
     if routes.is_empty() {
         account::count_only(key, size);
+        list_scope(Ambient::current().scope?, ASKED);
         return None;
     }
     let on_route = ON_ROUTE.get(key.0.into(), 0).or_else(|| {

@@ -54,7 +54,7 @@ mod unwind;
 pub(crate) mod watch;
 
 pub(crate) use account::nested;
-pub(crate) use inject::{check, take_forced};
+pub(crate) use inject::{check, entered, take_forced};
 pub(crate) use mode::is_installed;
 pub(crate) use pools::{pool_alloc, pool_free};
 pub(crate) use reserve::{held_at_close, release, reserve};

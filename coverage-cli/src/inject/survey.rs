@@ -4,18 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use retry_coverage::Kind;
-use retry_coverage::data::frame::Frame;
-use retry_coverage::data::injection::{FIRED, INJECTABLE, Mark, TOO_LATE};
+use retry_coverage::data::frame::{Frame, dependency};
+use retry_coverage::data::injection::{ASKED, ENTERED, FIRED, INJECTABLE, Mark, TOO_LATE};
 use retry_coverage::data::journal::{Counted, Journal, NodeId, Subject};
 use retry_coverage::data::row::{Numbers, Row, Status, is_test_name};
 use retry_coverage::data::stack_text::stack_text;
 use retry_coverage::data::symbols::{Role, Symbol, Symbols, is_fallible_call};
 
+use crate::analysis::identity::canonical;
 use crate::analysis::site::{Member, Site};
 use crate::analysis::{Analysis, Options};
 use crate::console;
 use crate::dataset::{Collector, Dataset};
 use crate::gate::baseline::Accepted;
+use crate::gate::matching::functions_that_ran;
 use crate::recording::Recording;
 use crate::settings::Settings;
 
@@ -28,7 +30,8 @@ pub struct Target {
     pub line: Option<u32>,
     pub count: u64,
     pub test: Option<String>,
-    /// Empty for a pool that reports its blocks and never calls `check_alloc`.
+    /// Empty for a pool that reports its blocks and never calls `check_alloc`, and for a scope with
+    /// no request.
     pub routes: Vec<Vec<Mark>>,
 }
 
@@ -160,6 +163,9 @@ impl Named<'_> {
             self.journals.iter().map(|journal| self.symbols.of_nodes(journal)).collect();
         let mut targets: Vec<_> =
             analysis.sites.iter().map(|site| self.target(&analysis, site, &nodes)).collect();
+        if !targets.is_empty() {
+            targets.extend(self.idle_scopes(&analysis));
+        }
         targets.sort_by(|a, b| {
             (&a.site.function, a.site.kind, &a.site.file).cmp(&(
                 &b.site.function,
@@ -168,6 +174,40 @@ impl Named<'_> {
             ))
         });
         Ok(targets)
+    }
+
+    /// Functions that opened a scope, and have no request in one or below them. Nothing can be
+    /// failed there: the optimiser may have removed the allocation.
+    fn idle_scopes(&self, analysis: &Analysis<'_>) -> Vec<Target> {
+        let (mut entered, mut busy) = (BTreeMap::new(), functions_that_ran(analysis));
+        for journal in self.journals {
+            for Counted { key, .. } in &journal.keys {
+                let Subject::Scope(id) = key.subject else { continue };
+                let scope = &journal.scopes[id.0 as usize - 1];
+                match journal.name(key.label) {
+                    ASKED => drop(busy.insert(canonical(&scope.step))),
+                    ENTERED => drop(entered.insert(
+                        canonical(&scope.step),
+                        (self.symbols.source_path(journal, &scope.file), scope.line),
+                    )),
+                    _ => {}
+                }
+            }
+        }
+        entered
+            .retain(|function, (file, _)| !busy.contains(function) && dependency(file).is_none());
+        let target = |(function, (file, line))| {
+            let site = Accepted {
+                kind: Kind::Host,
+                function,
+                status: Status::Covered,
+                file: Some(file),
+                max_bytes: None,
+                reason: None,
+            };
+            Target { site, line: Some(line), count: 0, test: None, routes: Vec::new() }
+        };
+        entered.into_iter().map(target).collect()
     }
 
     fn target(&self, analysis: &Analysis<'_>, site: &Site<'_>, nodes: &[Vec<&[Symbol]>]) -> Target {

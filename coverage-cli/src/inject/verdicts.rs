@@ -48,7 +48,7 @@ impl Verdict {
                 "A test failed. Look for state that the failed attempt changed, or an error that is not retried."
             }
             Self::NotReached => {
-                "The failure never fired, so nothing is proven. The site ran differently this time, or its pool does not call `check_alloc`."
+                "The failure never fired, so nothing is proven. The site ran differently this time, its scope allocates nothing, or its pool does not call `check_alloc`."
             }
             Self::Recovered => "",
         }

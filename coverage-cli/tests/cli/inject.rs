@@ -89,10 +89,14 @@ fn an_optimised_build_is_failed_on_any_thread_with_either_unwinder() {
     build_tests(&sandbox, SUITE, &["-Copt-level=3", "-Cdebuginfo=line-tables-only"]);
     for unwinder in ["tuned", "portable"] {
         let inject = sandbox.cli("inject --format json -- ./tests");
-        // Nothing is claimed for the allocation that the optimiser removed.
         assert_eq!(
             verdicts(&campaign(&inject.env("RETRY_COVERAGE_UNWINDER", unwinder).exits(0))),
-            ["recovered alone", "recovered on_a_thread", "recovered on_a_tokio_worker"]
+            [
+                "not-reached removed",
+                "recovered alone",
+                "recovered on_a_thread",
+                "recovered on_a_tokio_worker"
+            ]
         );
     }
 }

@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Mutex;
 
 use serde_json::Value;
 
@@ -13,7 +12,6 @@ use super::Sandbox;
 ///
 /// `flags` go to rustc for that crate alone, so all projects share one build of the dependencies.
 pub fn build_tests(sandbox: &Sandbox, source: &str, flags: &[&str]) -> PathBuf {
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let library = workspace.join("alloc-hook");
     let tokio = r#"{ version = "1", features = ["rt-multi-thread", "sync"] }"#;
@@ -26,7 +24,10 @@ pub fn build_tests(sandbox: &Sandbox, source: &str, flags: &[&str]) -> PathBuf {
         ),
     );
     sandbox.write("Cargo.lock", fs::read(workspace.join("Cargo.lock")).unwrap());
-    let _turn = ONE_AT_A_TIME.lock();
+    // A file lock, since nextest gives each test a process.
+    let turn =
+        fs::File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects.lock")).unwrap();
+    turn.lock().unwrap();
     // Written last, so that Cargo finds it newer than another project's build.
     sandbox.write("src/lib.rs", format!("retry_coverage::install!();\n{source}"));
     let built = Command::new(env!("CARGO"))
