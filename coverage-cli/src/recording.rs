@@ -1,6 +1,7 @@
 //! Running a command with recording on, in a folder of its own.
 
 use std::ffi::{CStr, OsStr, OsString};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
@@ -8,6 +9,7 @@ use std::process::{Child, Command, ExitStatus};
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use retry_coverage::data::journal::Journal;
 use retry_coverage::data::row::{Row, Status};
 use retry_coverage::data::{journal, variables};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
@@ -60,8 +62,12 @@ impl Recording {
         command
     }
 
-    pub fn journals(&self) -> Result<Vec<PathBuf>> {
+    fn journals(&self) -> Result<Vec<PathBuf>> {
         journal::paths_beside(&self.csv()).context("the folder that held the recorded data is gone; keep the output away from what the command cleans")
+    }
+
+    pub fn read_journals(&self) -> Result<Vec<Journal>> {
+        Ok(self.journals()?.iter().map(|path| Journal::read(path)).collect::<io::Result<_>>()?)
     }
 
     /// Empty if no recorder started.

@@ -10,6 +10,8 @@ use super::text::visible;
 pub const SEPARATOR: &str = " -> ";
 /// Stands for the outer frames of a stack that was too deep.
 pub const CUT: &str = "[stack cut]";
+/// Stands for a frame that no file holds, or for a stack with none to show.
+pub const UNKNOWN: &str = "[unknown]";
 /// The first folder of a source file that is in neither the workspace nor a package.
 pub const EXTERNAL: &str = "external";
 

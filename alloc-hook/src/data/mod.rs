@@ -18,6 +18,11 @@ use crate::Kind;
 
 pub const KINDS: [Kind; 2] = [Kind::Host, Kind::Device];
 
+/// In any letter case.
+pub fn kind_named(text: &str) -> Option<Kind> {
+    KINDS.into_iter().find(|kind| kind.as_str().eq_ignore_ascii_case(text.trim()))
+}
+
 /// The environment variables that the CLI sets and the recorder reads.
 pub mod variables {
     use std::ffi::CStr;

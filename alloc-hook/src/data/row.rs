@@ -160,9 +160,7 @@ impl<'a> Row<'a> {
             digits => (whole_number(digits).map(Some))
                 .ok_or_else(|| bad(column, "a whole number in plain digits")),
         };
-        let kind = super::KINDS
-            .into_iter()
-            .find(|kind| kind.as_str().eq_ignore_ascii_case(text(Column::Kind)));
+        let kind = super::kind_named(text(Column::Kind));
         match number(Column::Format)? {
             // A spreadsheet's row of totals also has a number here, but no kind.
             Some(newer) if newer > FORMAT && kind.is_some() => {

@@ -1,6 +1,6 @@
 //! Which of a stack's frames go into its row.
 
-use super::frame::{CUT, Frame, SEPARATOR, dependency};
+use super::frame::{CUT, Frame, SEPARATOR, UNKNOWN, dependency};
 use super::journal::{Journal, NodeId, Subject};
 use super::limits;
 use super::symbols::{Role, Symbol};
@@ -66,7 +66,7 @@ pub(super) fn join(frames: &[&str]) -> String {
         }
         text += frame;
     }
-    if text.is_empty() { "[unknown]".to_owned() } else { text }
+    if text.is_empty() { UNKNOWN.to_owned() } else { text }
 }
 
 pub(super) fn is_bulky(journal: &Journal, nodes: &[&[Symbol]]) -> bool {

@@ -27,7 +27,7 @@ pub(super) fn is_request_fallible() -> bool {
         let (bias, span) = program_span()?;
         let mut known = KNOWN.lock().ok()?;
         let Known { program, by_address } = known.get_or_insert_with(|| Known {
-            program: Callers::open("/proc/self/exe".as_ref()),
+            program: Callers::open(super::finish::OWN_BINARY.as_ref()),
             by_address: HashMap::default(),
         });
         let mut callers = Vec::new();

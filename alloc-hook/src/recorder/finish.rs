@@ -25,7 +25,7 @@ use crate::data::{KINDS, append, journal_rows};
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// This name still opens our binary after it was deleted or rebuilt.
-const OWN_BINARY: &str = "/proc/self/exe";
+pub(super) const OWN_BINARY: &str = "/proc/self/exe";
 
 const DELETED: &str = "a journal was deleted while its process ran; keep the output away from \
                        what the tests clean, and run again";
@@ -150,8 +150,5 @@ fn admit_deletion() -> io::Result<()> {
 }
 
 pub(super) fn symbols_of(journal: &Journal) -> Symbols {
-    let mut symbols = Symbols::with_spares(vec![OWN_BINARY.into()]);
-    symbols.want(journal);
-    symbols.resolve(|| ());
-    symbols
+    Symbols::of(std::slice::from_ref(journal), &[OWN_BINARY.into()], |_, _| ())
 }

@@ -12,7 +12,7 @@
 //!   allocates while it holds the process-wide table that we would have to park in.
 //! - A forked child may inherit a held lock, so it takes none: it stops recording.
 //! - A signal handler may interrupt us on a thread that holds our lock. That thread is marked
-//!   busy, so the handler's allocations pass by, and an `exit` from it gives up after a wait.
+//!   busy, so the handler's allocations pass by, and an `exit` from it only leaves the journal.
 //! - The program may exit holding std's stderr or environment lock, so we use neither. It may
 //!   hold the loader's, so our thread-locals have no destructors, whose registration takes it.
 //!

@@ -11,9 +11,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(mut journal) = Journal::parse(bytes) else { return };
     // No file lies under /dev/null, so the input cannot make us open one.
     journal.modules.iter_mut().for_each(|module| module.path.insert_str(0, "/dev/null/"));
-    let mut symbols = Symbols::with_spares(Vec::new());
-    symbols.want(&journal);
-    symbols.resolve(|| ());
+    let symbols = Symbols::of(std::slice::from_ref(&journal), &[], |_, _| ());
     let rows = journal_rows::rows(&journal, &symbols);
     assert_eq!(rows.last().unwrap().status == Ok(Status::Finished), journal.finished);
     let mut text = Vec::new();

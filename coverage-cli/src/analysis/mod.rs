@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use foldhash::HashMap;
 use retry_coverage::Kind;
-use retry_coverage::data::frame::Frame;
+use retry_coverage::data::frame::{Frame, UNKNOWN};
 use retry_coverage::data::row::{Numbers, Status};
 
 use crate::dataset::{Dataset, Entry};
@@ -37,10 +37,18 @@ pub struct Options {
 }
 
 impl Options {
-    /// The flags that decide what a site is, for a command that must find the same ones.
-    pub fn flags(&self) -> impl Iterator<Item = String> {
-        let own = self.own.iter().map(|glob| format!("--own={glob}"));
-        own.chain(self.skip.iter().map(|glob| format!("--skip={glob}")))
+    /// Each is the flags', or the settings' where no flag was given.
+    fn own_and_skip<'a>(&'a self, settings: &'a Settings) -> (&'a [String], &'a [String]) {
+        let own = if self.own.is_empty() { &settings.own } else { &self.own };
+        let skip = if self.skip.is_empty() { &settings.skip } else { &self.skip };
+        (own, skip)
+    }
+
+    /// What decides a site, as flags for a command that must find the same ones.
+    pub fn flags(&self, settings: &Settings) -> Vec<String> {
+        let (own, skip) = self.own_and_skip(settings);
+        let own = own.iter().map(|glob| format!("--own={glob}"));
+        own.chain(skip.iter().map(|glob| format!("--skip={glob}"))).collect()
     }
 }
 
@@ -111,8 +119,7 @@ impl<'a> Analysis<'a> {
     pub fn new(data: &'a Dataset, options: &Options, settings: &Settings) -> Result<Self> {
         let frames: Vec<_> = data.frames.iter().map(|text| Frame::parse(text)).collect();
         let names = identity::of_frames(&frames);
-        let own = if options.own.is_empty() { &settings.own } else { &options.own };
-        let skip = if options.skip.is_empty() { &settings.skip } else { &options.skip };
+        let (own, skip) = options.own_and_skip(settings);
         let (owners, owns_nothing) = ownership::judge(&frames, &names, own, skip)?;
         let sort = options.sort.or(settings.sort);
         let grouping = Grouping {
@@ -131,9 +138,8 @@ impl<'a> Analysis<'a> {
                 .problems
                 .push("no frame matches `own`, so no stack has a site; correct the pattern".into());
         }
-        let is_unknown = |entry: &&Entry| {
-            entry.stack.iter().all(|id| frames[id.index()].function == "[unknown]")
-        };
+        let is_unknown =
+            |entry: &&Entry| entry.stack.iter().all(|id| frames[id.index()].function == UNKNOWN);
         if foreign.iter().any(|entry| entry.kind == Kind::Device && is_unknown(entry)) {
             health.problems.push(
                 "DEVICE stacks could not be unwound to any caller; build with unwind tables".into(),

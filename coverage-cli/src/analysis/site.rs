@@ -46,6 +46,12 @@ pub fn id(function: &str, file: Option<&str>) -> String {
         .map_or_else(|| function.to_owned(), |file| format!("{function} ({file})"))
 }
 
+/// `file:line`, or as much of it as is known.
+pub fn place(file: Option<&str>, line: Option<u32>) -> String {
+    let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+    file.map(|file| format!("{file}{line}")).unwrap_or_default()
+}
+
 impl<'a> Site<'a> {
     pub(super) fn new(
         status: Status,
@@ -76,10 +82,8 @@ impl<'a> Site<'a> {
         self.lines[0].line
     }
 
-    /// `file:line`, or as much of it as is known.
     pub fn place(&self) -> String {
-        let line = self.line().map(|line| format!(":{line}")).unwrap_or_default();
-        self.file().map(|file| format!("{file}{line}")).unwrap_or_default()
+        place(self.file(), self.line())
     }
 
     pub fn labels(&self) -> BTreeSet<&'a str> {

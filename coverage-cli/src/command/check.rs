@@ -42,12 +42,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<Exit> {
-        let accepted = self
-            .baseline
-            .as_deref()
-            .map(Baseline::read)
-            .transpose()?
-            .map(|baseline| baseline.sites);
+        let accepted = self.baseline.as_deref().map(Baseline::accepted).transpose()?;
         let data = self.inputs.load()?;
         let analysis = Analysis::new(&data, &self.options, settings)?;
         let outcome = Outcome::of(&analysis, accepted.as_deref(), self.limits.or(settings.check));
@@ -66,7 +61,7 @@ impl Args {
             )?;
         }
         Ok(match outcome {
-            _ if !analysis.health.is_complete() || !outcome.unanswered.is_empty() => Exit::BadData,
+            _ if outcome.is_undecided(&analysis) => Exit::BadData,
             _ if outcome.failed() => Exit::GateFailed,
             _ => Exit::Fine,
         })
@@ -80,7 +75,7 @@ impl Args {
             "-o".into(),
             self.baseline.as_ref().map_or("retry-baseline.toml".into(), text),
         ]);
-        words.extend(self.options.flags());
+        words.extend(self.options.flags(&Settings::default()));
         visible(&shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()).into_owned()
     }
 }

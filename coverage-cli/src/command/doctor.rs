@@ -9,7 +9,6 @@ use std::time::Duration;
 use std::{iter, thread};
 
 use anyhow::Result;
-use retry_coverage::data::journal::Journal;
 use retry_coverage::data::row::Status;
 use retry_coverage::data::symbols::{Flaw, Symbols};
 use retry_coverage::data::text::visible;
@@ -90,14 +89,8 @@ fn announced_programs(errors: io::PipeReader) -> impl Iterator<Item = String> {
 }
 
 fn examine(recording: &Recording) -> Result<BTreeMap<String, Faults>> {
-    let journals = recording
-        .journals()?
-        .iter()
-        .map(|path| Journal::read(path))
-        .collect::<io::Result<Vec<_>>>()?;
-    let mut symbols = Symbols::with_spares(Vec::new());
-    journals.iter().for_each(|journal| symbols.want(journal));
-    symbols.resolve(|| ());
+    let journals = recording.read_journals()?;
+    let symbols = Symbols::of(&journals, &[], |_, _| ());
     let mut programs = BTreeMap::<_, Faults>::new();
     for journal in &journals {
         let program = journal.modules.first();

@@ -95,13 +95,8 @@ fn time(text: &str) -> Result<Duration, &'static str> {
 
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<Exit> {
-        let accepted = self
-            .baseline
-            .as_deref()
-            .map(Baseline::read)
-            .transpose()?
-            .map(|baseline| baseline.sites)
-            .unwrap_or_default();
+        let accepted =
+            self.baseline.as_deref().map(Baseline::accepted).transpose()?.unwrap_or_default();
         let earlier = self.output.exists().then(|| Campaign::read(&self.output)).transpose()?;
         let (interrupt, since) = (&Interrupt::catch()?, Instant::now());
         let survey = self.clean_run(interrupt)?;
@@ -303,13 +298,7 @@ impl Args {
         if self.output != Path::new(DEFAULT_FILE) {
             words.push(format!("--output={}", self.output.display()));
         }
-        words.extend(self.options.flags());
-        // These decide what the site is, and may have come from `--config`.
-        for (flag, globs) in [("--own=", &settings.own), ("--skip=", &settings.skip)] {
-            if !self.options.flags().any(|word| word.starts_with(flag)) {
-                words.extend(globs.iter().map(|glob| format!("{flag}{glob}")));
-            }
-        }
+        words.extend(self.options.flags(settings));
         words.push("--".into());
         words.extend(self.command.iter().map(|word| word.to_string_lossy().into_owned()));
         shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()

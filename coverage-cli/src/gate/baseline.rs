@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use retry_coverage::Kind;
-use retry_coverage::data::KINDS;
+use retry_coverage::data::kind_named;
 use retry_coverage::data::row::Status;
 use serde::{Deserialize, Deserializer, de};
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
@@ -48,8 +48,7 @@ impl From<&Site<'_>> for Accepted {
 }
 
 fn kind<'de, D: Deserializer<'de>>(input: D) -> Result<Kind, D::Error> {
-    let text = String::deserialize(input)?;
-    let known = KINDS.into_iter().find(|kind| kind.as_str().eq_ignore_ascii_case(text.trim()));
+    let known = kind_named(&String::deserialize(input)?);
     known.ok_or_else(|| de::Error::custom("expected HOST or DEVICE"))
 }
 
@@ -79,10 +78,12 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    pub fn read(path: &Path) -> Result<Self> {
-        Self::read_if_there(path)?.ok_or_else(|| {
+    /// The sites that the baseline at `path` accepts. It must exist.
+    pub fn accepted(path: &Path) -> Result<Vec<Accepted>> {
+        let baseline = Self::read_if_there(path)?.ok_or_else(|| {
             anyhow!("the baseline {0} does not exist; make it with `retry-coverage baseline out.csv -o {0}`", path.display())
-        })
+        })?;
+        Ok(baseline.sites)
     }
 
     pub fn read_or_new(path: &Path) -> Result<Self> {

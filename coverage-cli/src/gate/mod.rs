@@ -148,6 +148,11 @@ impl<'a> Outcome<'a> {
         }
     }
 
+    /// Whether missing data leaves the gate without a verdict.
+    pub fn is_undecided(&self, analysis: &Analysis<'_>) -> bool {
+        !analysis.health.is_complete() || !self.unanswered.is_empty()
+    }
+
     pub fn failed(&self) -> bool {
         !self.findings.is_empty() || !self.missed.is_empty()
     }

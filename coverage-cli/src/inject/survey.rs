@@ -51,13 +51,7 @@ pub struct Named<'a> {
 
 impl Survey {
     pub fn of(recording: &Recording) -> Result<Self> {
-        Ok(Self {
-            journals: recording
-                .journals()?
-                .iter()
-                .map(|path| Journal::read(path))
-                .collect::<Result<_, _>>()?,
-        })
+        Ok(Self { journals: recording.read_journals()? })
     }
 
     /// The processes in which a failure was injected.
@@ -75,9 +69,7 @@ impl Survey {
     }
 
     pub fn named<'a>(&'a self, options: &'a Options, settings: &'a Settings) -> Named<'a> {
-        let mut symbols = Symbols::with_spares(Vec::new());
-        self.journals.iter().for_each(|journal| symbols.want(journal));
-        symbols.resolve(|| ());
+        let symbols = Symbols::of(&self.journals, &[], |_, _| ());
         Named { journals: &self.journals, symbols, options, settings }
     }
 }

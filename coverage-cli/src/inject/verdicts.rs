@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::analysis::site;
 use crate::{console, files};
 
 pub const DEFAULT_FILE: &str = "retry-coverage-verdicts.json";
@@ -77,12 +78,11 @@ pub struct Tried {
 
 impl Tried {
     pub fn id(&self) -> (&str, String) {
-        (&self.kind, crate::analysis::site::id(&self.function, self.file.as_deref()))
+        (&self.kind, site::id(&self.function, self.file.as_deref()))
     }
 
     pub fn place(&self) -> String {
-        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        self.file.as_ref().map(|file| format!("{file}{line}")).unwrap_or_default()
+        site::place(self.file.as_deref(), self.line)
     }
 }
 

@@ -100,10 +100,11 @@ pub fn read_journals(paths: &[PathBuf], collector: &mut Collector) -> Result<()>
         Journal::read(path).with_context(|| format!("cannot read {}", path.display()))
     };
     let journals = paths.iter().map(read).collect::<Result<Vec<_>>>()?;
-    let mut symbols = Symbols::with_spares(Vec::new());
-    journals.iter().for_each(|journal| symbols.want(journal));
-    let progress = console::progress("resolving symbols", symbols.wanted() as u64);
-    symbols.resolve(|| progress.inc(1));
+    let progress = console::progress("resolving symbols", 0);
+    let symbols = Symbols::of(&journals, &[], |done, all| {
+        progress.set_length(all as u64);
+        progress.set_position(done as u64);
+    });
     journals.iter().try_for_each(|journal| {
         journal_rows::rows(journal, &symbols).iter().try_for_each(|row| collector.add(row))
     })

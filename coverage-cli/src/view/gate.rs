@@ -19,9 +19,7 @@ const LISTED: usize = 20;
 
 fn conclusion(analysis: &Analysis<'_>, outcome: &Outcome<'_>) -> String {
     match outcome {
-        _ if !analysis.health.is_complete() || !outcome.unanswered.is_empty() => {
-            "No verdict: data is missing".into()
-        }
+        _ if outcome.is_undecided(analysis) => "No verdict: data is missing".into(),
         Outcome { findings, missed, .. } if outcome.failed() => {
             let parts = [(findings.len(), "new or grown site"), (missed.len(), "missed threshold")];
             let parts: Vec<_> = parts

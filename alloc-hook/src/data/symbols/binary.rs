@@ -15,7 +15,6 @@ use super::role::{self, Role};
 use super::{Resolved, Symbol};
 use crate::data::frame::{Frame, split_outside_brackets};
 use crate::data::journal::Module;
-use crate::data::text::visible;
 
 /// Why a module's frames are not as good as they could be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +65,7 @@ pub(super) fn resolve(
         resolved.flaw = Some(Flaw::Changed);
     }
     for (offset, symbols) in resolved.symbols.iter_mut().filter(|(_, symbols)| symbols.is_empty()) {
-        let function = &format!("{}+{offset:#x}", visible(&name));
+        let function = &format!("{name}+{offset:#x}");
         symbols.push(Symbol {
             text: Frame { function, file: None, line: None }.to_text(),
             role: Role::Program,
@@ -105,15 +104,7 @@ fn look_up(
     resolved.flaw = resolved.flaw.or(dwarf.is_none().then_some(Flaw::NoLineTables));
     let mut places = HashMap::default();
     for ((offset, call), name) in offsets.into_iter().zip(calls).zip(names) {
-        let mut found = Vec::new();
-        if let Some(mut frames) = dwarf.as_ref().and_then(|dwarf| dwarf.find_frames(call).ok()) {
-            while let Ok(Some(frame)) = frames.next() {
-                let function = frame
-                    .function
-                    .and_then(|function| Some(function.raw_name().ok()?.into_owned()));
-                found.push((function, frame.location.and_then(|at| Some((at.file?, at.line)))));
-            }
-        }
+        let mut found = dwarf.as_ref().map(|dwarf| inlined_at(dwarf, call)).unwrap_or_default();
         // With line tables only, DWARF has bare names. The symbol table has the outermost in full.
         match (found.last_mut(), name) {
             (Some((function, _)), Some(name)) if !function.as_deref().is_some_and(is_mangled) => {
@@ -138,6 +129,21 @@ fn look_up(
         progress();
     }
     Some(())
+}
+
+/// A function's name as DWARF has it, and its file and line.
+type Inlined<'a> = (Option<String>, Option<(&'a str, Option<u32>)>);
+
+/// The functions at an address, innermost first.
+pub(super) fn inlined_at(dwarf: &addr2line::Loader, address: u64) -> Vec<Inlined<'_>> {
+    let Ok(mut frames) = dwarf.find_frames(address) else { return Vec::new() };
+    let mut found = Vec::new();
+    while let Ok(Some(frame)) = frames.next() {
+        let function =
+            frame.function.and_then(|function| Some(function.raw_name().ok()?.into_owned()));
+        found.push((function, frame.location.and_then(|at| Some((at.file?, at.line)))));
+    }
+    found
 }
 
 /// The function that holds each of the sorted addresses. The nearest one would be a wrong name.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::binary::demangle;
+use super::binary::{demangle, inlined_at};
 use super::paths::Paths;
 use super::role::{self, Role};
 
@@ -48,15 +48,10 @@ impl Callers {
     /// The functions at a return address, innermost first.
     pub fn at(&self, offset: u64) -> Vec<Caller> {
         let call = offset.saturating_sub(1);
-        let mut found = Vec::new();
-        if let Ok(mut frames) = self.0.find_frames(call) {
-            while let Ok(Some(frame)) = frames.next() {
-                let name = frame
-                    .function
-                    .and_then(|function| Some(function.raw_name().ok()?.into_owned()));
-                found.push((name.unwrap_or_default(), frame.location.and_then(|at| at.file)));
-            }
-        }
+        let inlined = inlined_at(&self.0, call).into_iter();
+        let mut found: Vec<_> = inlined
+            .map(|(name, at)| (name.unwrap_or_default(), at.map(|(file, _)| file)))
+            .collect();
         if let Some(name) = self.0.find_symbol(call) {
             let file = found.pop().and_then(|(_, file)| file);
             found.push((name.to_owned(), file));

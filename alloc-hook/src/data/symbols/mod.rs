@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use foldhash::HashMap;
 
-use super::frame::CUT;
+use super::frame::{CUT, UNKNOWN};
 use super::journal::{CUT_MODULE, Journal, Module};
 pub use binary::Flaw;
 pub use callers::{Caller, Callers, is_fallible_call};
@@ -33,40 +33,42 @@ struct Resolved {
     paths: paths::Paths,
 }
 
-#[derive(Default)]
 pub struct Symbols {
-    spares: Vec<PathBuf>,
     modules: HashMap<Module, Resolved>,
     cut: Vec<Symbol>,
     unknown: Vec<Symbol>,
 }
 
 impl Symbols {
-    /// `spares` are tried for a module whose own path no longer holds it.
-    pub fn with_spares(spares: Vec<PathBuf>) -> Self {
+    /// Resolves every address of these journals, and tells `progress` how many of how many are
+    /// done. `spares` are tried for a module whose own path no longer holds it.
+    pub fn of(
+        journals: &[Journal],
+        spares: &[PathBuf],
+        mut progress: impl FnMut(usize, usize),
+    ) -> Self {
         let mark = |text: &str| vec![Symbol { text: text.to_owned(), role: Role::Program }];
-        Self { spares, modules: HashMap::default(), cut: mark(CUT), unknown: mark("[unknown]") }
+        let mut symbols =
+            Self { modules: HashMap::default(), cut: mark(CUT), unknown: mark(UNKNOWN) };
+        journals.iter().for_each(|journal| symbols.want(journal));
+        let (mut done, all) =
+            (0, symbols.modules.values().map(|module| module.symbols.len()).sum());
+        for (module, resolved) in &mut symbols.modules {
+            binary::resolve(module, spares, resolved, &mut || {
+                done += 1;
+                progress(done, all);
+            });
+        }
+        symbols
     }
 
-    pub fn want(&mut self, journal: &Journal) {
+    fn want(&mut self, journal: &Journal) {
         for (number, module) in (1..).zip(&journal.modules) {
             let mut nodes = journal.nodes.iter().filter(|node| node.module == number).peekable();
             if nodes.peek().is_some() || number == 1 {
                 let symbols = &mut self.modules.entry(module.clone()).or_default().symbols;
                 symbols.extend(nodes.map(|node| (node.offset, Vec::new())));
             }
-        }
-    }
-
-    /// How many addresses `resolve` will look up.
-    pub fn wanted(&self) -> usize {
-        self.modules.values().map(|module| module.symbols.len()).sum()
-    }
-
-    /// Calls `progress` once per address.
-    pub fn resolve(&mut self, mut progress: impl FnMut()) {
-        for (module, resolved) in &mut self.modules {
-            binary::resolve(module, &self.spares, resolved, &mut progress);
         }
     }
 
