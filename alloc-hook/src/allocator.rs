@@ -8,7 +8,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 
 #[cfg(target_os = "linux")]
-use crate::recorder::{heap, mode};
+use crate::recorder::{heap, mode_unless_off};
 
 /// A global allocator that records allocations while `RETRY_COVERAGE_OUT` is set.
 ///
@@ -25,12 +25,18 @@ use crate::recorder::{heap, mode};
 #[derive(Debug)]
 pub struct CoverageAlloc<A = BuiltIn> {
     inner: A,
+    /// Whether `inner` is known to be the system's `malloc`.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    is_malloc: bool,
 }
 
 /// The allocators that need no type parameter, so that `static ALLOC: CoverageAlloc` takes both.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum BuiltIn {
+    /// The system allocator.
     System,
+    /// jemalloc.
     #[cfg(feature = "jemalloc")]
     Jemalloc,
 }
@@ -38,7 +44,7 @@ pub enum BuiltIn {
 impl CoverageAlloc {
     /// Records on top of the system allocator.
     pub const fn system() -> Self {
-        Self::new(BuiltIn::System)
+        Self { inner: BuiltIn::System, is_malloc: true }
     }
 
     /// Records on top of jemalloc.
@@ -60,7 +66,7 @@ impl<A: GlobalAlloc> CoverageAlloc<A> {
     /// # fn main() {}
     /// ```
     pub const fn new(inner: A) -> Self {
-        Self { inner }
+        Self { inner, is_malloc: false }
     }
 
     /// The allocator underneath.
@@ -114,8 +120,8 @@ macro_rules! to_built_in {
 macro_rules! to_recorder_or_inner {
     ($this:ident, $method:ident($($argument:ident),*)) => {{
         #[cfg(target_os = "linux")]
-        if !mode::passes_through() {
-            return heap::$method($($argument,)* &$this.inner);
+        if let Some(mode) = mode_unless_off() {
+            return heap::$method(mode, $($argument,)* &$this.inner, $this.is_malloc);
         }
         $this.inner.$method($($argument),*)
     }};

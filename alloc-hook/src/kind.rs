@@ -5,6 +5,7 @@ use std::fmt;
 /// Where an allocation lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
+#[repr(u8)]
 pub enum Kind {
     /// Main memory.
     Host,

@@ -41,44 +41,64 @@
 
 #![deny(unsafe_code)]
 
-mod ambient;
-mod context;
-mod events;
-mod kind;
-mod out_of_memory;
-pub mod pool;
+// The layers, from the top. Each imports only from those below it.
+#[cfg(all(feature = "recorder", target_os = "linux"))]
+mod testing;
+
 mod retry;
-mod scope;
-mod sync;
+
+pub mod pool;
 
 #[cfg(feature = "recorder")]
 mod allocator;
-#[cfg(all(feature = "recorder", target_os = "linux"))]
-mod assert;
-#[cfg(all(feature = "recorder", target_os = "linux"))]
-pub mod inject;
-#[cfg(all(feature = "recorder", target_os = "linux"))]
-mod recorder;
-#[cfg(not(all(feature = "recorder", target_os = "linux")))]
-#[path = "no_recorder.rs"]
+mod events;
+mod scope;
+
+mod dispatch;
+
+#[cfg_attr(not(all(feature = "recorder", target_os = "linux")), path = "no_recorder.rs")]
 mod recorder;
 
 #[cfg(feature = "recorder")]
 #[doc(hidden)]
-pub mod data;
+pub mod symbols;
 
 #[cfg(feature = "recorder")]
-pub use allocator::CoverageAlloc;
-#[cfg(all(feature = "recorder", target_os = "linux"))]
-pub use assert::{assert_holds_at_most, assert_no_uncovered_above};
-pub use context::{Context, FutureExt, InContext, InRetryScope};
+#[doc(hidden)]
+pub mod format;
+
+mod ambient;
+
+mod preloaded;
+
+mod kind;
+mod out_of_memory;
+mod sync;
+
+#[cfg(feature = "recorder")]
+pub use allocator::{BuiltIn, CoverageAlloc};
 pub use events::{
-    check_alloc, live_bytes, record_alloc, record_free, record_release, record_reserve,
+    check_alloc, live_bytes, record_alloc, record_free, record_release, record_release_in,
+    record_reserve, record_reserve_in, set_reserved, set_reserved_in,
 };
+/// The name of `format` in release 1.
+#[cfg(feature = "recorder")]
+#[doc(hidden)]
+pub use format as data;
 pub use kind::Kind;
 pub use out_of_memory::{Cause, OutOfMemory};
 pub use retry::{
-    AsyncPieces, Checkpoint, Retry, RetryError, RetryFailure, Split, with_retry, with_retry_if,
-    with_split,
+    AsyncPieces, BySource, ByTest, Checkpoint, Retry, RetryError, RetryFailure, Split, with_retry,
+    with_retry_if, with_split,
 };
-pub use scope::{ignore, label, scope};
+pub use scope::{
+    Context, FutureExt, InContext, InRetryScope, ignore, in_scope, is_retry, label, scope,
+};
+#[cfg(all(feature = "recorder", target_os = "linux"))]
+pub use testing::{
+    assert_all_threads_hold_at_most, assert_holds_at_most, assert_no_uncovered_above, inject,
+};
+
+/// This package's folder, from which the CLI's build script builds the preload library.
+#[doc(hidden)]
+pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");

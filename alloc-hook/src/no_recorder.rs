@@ -1,12 +1,14 @@
 //! Takes the recorder's place in production builds, and on systems other than Linux.
 
-use std::panic::Location;
-
 use crate::ambient::{NameId, ScopeOrigin};
+use crate::preloaded::{Ask, Place, Reservation};
 use crate::{Cause, Kind, OutOfMemory};
 
 #[inline]
-pub(crate) fn nested(_inner: ScopeOrigin, _outer: ScopeOrigin) {}
+pub(crate) fn settle() {}
+
+#[inline]
+pub(crate) fn opening(_scope: ScopeOrigin) {}
 
 #[inline]
 pub(crate) fn intern(_name: &str) -> NameId {
@@ -19,16 +21,13 @@ pub(crate) fn current_test() -> NameId {
 }
 
 #[inline]
-pub(crate) fn pool_alloc(_kind: Kind, _address: usize, _bytes: usize) {}
+pub(crate) fn record_alloc(_kind: Kind, _address: usize, _bytes: usize) {}
 
 #[inline]
-pub(crate) fn pool_free(_kind: Kind, _address: usize) {}
+pub(crate) fn record_free(_kind: Kind, _address: usize) {}
 
 #[inline]
-pub(crate) fn reserve(_kind: Kind, _consumer: &str, _bytes: usize) {}
-
-#[inline]
-pub(crate) fn release(_kind: Kind, _consumer: &str, _bytes: usize) {}
+pub(crate) fn reservation(_change: Reservation, _kind: Kind, _consumer: &str, _bytes: usize) {}
 
 #[inline]
 pub(crate) fn live_bytes() -> usize {
@@ -36,10 +35,10 @@ pub(crate) fn live_bytes() -> usize {
 }
 
 #[inline]
-pub(crate) fn held_at_close(_kind: Kind, _consumer: &str, _site: &Location<'_>, _bytes: usize) {}
+pub(crate) fn held_at_close(_kind: Kind, _site: Place<'_>, _bytes: usize) {}
 
 #[inline]
-pub(crate) fn check(_kind: Kind, _bytes: usize) -> Result<(), OutOfMemory> {
+pub(crate) fn check(_ask: Ask) -> Result<(), OutOfMemory> {
     Ok(())
 }
 
@@ -49,4 +48,9 @@ pub(crate) fn take_forced() -> Option<Cause> {
 }
 
 #[inline]
-pub(crate) fn entered(_scope: ScopeOrigin) {}
+pub(crate) fn holding(_kind: Kind, _bytes: usize, _scope: Option<&ScopeOrigin>) {}
+
+#[inline]
+pub(crate) fn is_counted() -> bool {
+    false
+}

@@ -18,7 +18,7 @@ pub enum Cause {
     Split,
     /// The request is above the pool's limit. Only asking for less helps.
     TooLarge,
-    /// Other tasks held the memory for longer than the pool's patience. Not retried.
+    /// Other tasks held the memory for longer than the pool's timeout. Not retried.
     TimedOut,
     /// The task is closed. Not retried.
     Closed,
@@ -53,7 +53,7 @@ impl OutOfMemory {
 
     /// Keeps the allocator's own error as the source. This allocates a little HOST memory.
     pub fn with_source(self, source: impl Error + Send + Sync + 'static) -> Self {
-        Self { source: Some(crate::ignore(|| Arc::new(source))), ..self }
+        Self { source: Some(crate::ambient::unrecorded(|| Arc::new(source))), ..self }
     }
 
     pub(crate) fn because(self, cause: Cause) -> Self {
@@ -121,6 +121,10 @@ impl PartialEq for OutOfMemory {
 
 impl Eq for OutOfMemory {}
 
+// It is never changed once made. Public types that hold one have these traits.
+impl std::panic::UnwindSafe for OutOfMemory {}
+impl std::panic::RefUnwindSafe for OutOfMemory {}
+
 impl Error for OutOfMemory {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         Some(self.source.as_deref()?)
@@ -129,6 +133,6 @@ impl Error for OutOfMemory {
 
 impl From<OutOfMemory> for io::Error {
     fn from(error: OutOfMemory) -> Self {
-        crate::ignore(|| Self::new(io::ErrorKind::OutOfMemory, error))
+        crate::ambient::unrecorded(|| Self::new(io::ErrorKind::OutOfMemory, error))
     }
 }

@@ -1,23 +1,40 @@
 //! The pool's sources, compiled against shuttle's locks and run under many schedules.
 //!
-//! No wait times out under shuttle, so one that only the patience would end is a deadlock.
+//! No wait times out under shuttle, so one that only the timeout would end is a deadlock.
 
 #![allow(dead_code, unused_imports, reason = "the models use a part of the sources")]
 
-#[path = "../src/ambient.rs"]
+#[path = "../src/ambient/mod.rs"]
 mod ambient;
+#[path = "../src/dispatch.rs"]
+mod dispatch;
 #[path = "../src/out_of_memory.rs"]
 mod out_of_memory;
 #[path = "../src/pool/mod.rs"]
 mod pool;
+#[path = "../src/preloaded.rs"]
+mod preloaded;
 #[path = "../src/no_recorder.rs"]
 mod recorder;
 
 mod sync {
-    pub use shuttle::sync::{Condvar, Mutex, MutexGuard};
-    pub use shuttle::thread::{ThreadId, current as current_thread};
+    pub use shuttle::sync::{Condvar, Mutex, MutexGuard as ShortGuard};
+    pub use shuttle::thread::{Thread, ThreadId, current as current_thread, park_timeout};
+
+    pub struct ShortLock<T>(Mutex<T>);
+
+    impl<T> ShortLock<T> {
+        pub fn new(value: T) -> Self {
+            Self(Mutex::new(value))
+        }
+
+        pub fn lock(&self) -> ShortGuard<'_, T> {
+            self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+        }
+    }
 }
 
+use std::error::Error;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -31,15 +48,6 @@ use shuttle::{Runner, thread};
 /// Shuttle's threads share one real thread, and so would share its `ignore` state.
 fn ignore<T>(step: impl FnOnce() -> T) -> T {
     step()
-}
-
-/// Named by the pool's sources, and not used by the models.
-struct Retry<'a>(&'a pool::Account);
-
-impl<'a> Retry<'a> {
-    fn for_task(task: &'a pool::Account) -> Self {
-        Self(task)
-    }
 }
 
 const SCHEDULES: usize = 200;
@@ -131,5 +139,72 @@ fn tasks_that_wait_on_each_other_all_finish() {
         });
         threads.into_iter().for_each(|thread| thread.join().unwrap());
         assert_eq!(pool.used(), 0);
+    });
+}
+
+/// Takes `pages` of 10 bytes one by one, and returns how many attempts that took.
+fn climb(consumer: &pool::Consumer, pages: usize) -> usize {
+    let step = || (0..pages).map(|_| consumer.grant(10)).collect::<Result<Vec<_>, _>>();
+    let is_done =
+        |_: &usize| step().inspect_err(|it| assert_eq!(it.cause(), Cause::RollBack)).is_ok();
+    (1..).find(is_done).unwrap()
+}
+
+#[test]
+fn a_step_that_fits_alone_gives_way_twice_at_most_and_the_oldest_never() {
+    check(|| {
+        use shuttle::rand::Rng;
+        let pool = Pool::new(50);
+        let threads = [(); 6].map(|()| {
+            let (task, pages) = (pool.task(), shuttle::rand::thread_rng().gen_range(1..=5));
+            thread::spawn(move || {
+                let consumer = task.consumer("step");
+                [pages, 6 - pages].map(|pages| climb(&consumer, pages))
+            })
+        });
+        let attempts = threads.map(|thread| thread.join().unwrap());
+        assert!(attempts.as_flattened().iter().all(|&attempts| attempts <= 3), "{attempts:?}");
+        assert_eq!((attempts[0], pool.used()), ([1, 1], 0));
+    });
+}
+
+#[test]
+fn a_broken_spill_reaches_its_owner_and_nobody_else() {
+    check(|| {
+        let (pool, calls) = (Pool::new(100), Arc::new(AtomicUsize::new(0)));
+        let (owner, counted) = (pool.task(), calls.clone());
+        let broken = owner.spilling_consumer("broken", move |_, _| {
+            counted.fetch_add(1, SeqCst);
+            Err(std::io::Error::other("disk full"))
+        });
+        let held = broken.grant(90).unwrap();
+        let bystanders = [(); 2].map(|()| {
+            let task = pool.task();
+            thread::spawn(move || climb(&task.consumer("bystander"), 3))
+        });
+        let told = broken.grant(1).err().filter(|error| error.cause() == Cause::SpillFailed);
+        drop(held);
+        bystanders.into_iter().for_each(|thread| assert!(thread.join().unwrap() <= 3));
+        let told = told.or(owner.close(Duration::ZERO).spill_error);
+        let source = told.as_ref().and_then(Error::source).map(ToString::to_string);
+        assert_eq!(source.as_deref(), (calls.load(SeqCst) > 0).then_some("disk full"));
+        assert_eq!(pool.used(), 0);
+    });
+}
+
+#[test]
+fn cancelling_one_load_ends_its_wait_and_no_other() {
+    check(|| {
+        let pool = Pool::with_allocator(100, Arena(Arc::default()));
+        let (other, task) = (pool.task(), pool.task());
+        let held = other.consumer("other").grant(50).unwrap();
+        let (load, kept) = (task.load("cancelled"), task.load("kept"));
+        let control = load.control();
+        let threads =
+            [thread::spawn(|| prefetch(load)), thread::spawn(move || drop(kept.page(60).unwrap()))];
+        control.cancel();
+        assert!(control.wait(Duration::MAX));
+        drop(held);
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
     });
 }

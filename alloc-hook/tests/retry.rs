@@ -5,7 +5,10 @@ use std::error::Error;
 use std::sync::Arc;
 use std::{io, panic};
 
-use retry_coverage::{Context, Kind, OutOfMemory, RetryError, scope, with_retry, with_retry_if};
+use retry_coverage::{
+    BySource, ByTest, Context, Kind, OutOfMemory, Retry, RetryError, scope, with_retry,
+    with_retry_if,
+};
 
 const ATTEMPTS: u32 = 8;
 const FULL: OutOfMemory = OutOfMemory::new(Kind::Device, 64);
@@ -128,4 +131,43 @@ fn depth_follows_nesting_and_caught_panics() {
 fn a_context_replaces_the_threads_own_for_one_step() {
     let (outside, inside) = (Context::current(), scope(|| scope(Context::current)));
     assert_eq!(scope(|| [outside.run(depth), inside.run(depth), depth()]), [0, 2, 1]);
+}
+
+#[test]
+fn a_policy_can_be_kept_in_a_field_of_a_named_type() {
+    type IsFull = fn(&u8) -> bool;
+    struct Engine {
+        by_source: Retry<'static, BySource>,
+        by_test: Retry<'static, ByTest<IsFull>>,
+    }
+    let engine = Engine { by_source: Retry::new(), by_test: Retry::new().when(|&code| code == 12) };
+    let (mut by_source, mut by_test) = (0, 0);
+    fn fail<E>(runs: &mut u32, error: E) -> Result<(), E> {
+        *runs += 1;
+        Err(error)
+    }
+    engine.by_source.run(&mut (), |()| fail(&mut by_source, FULL)).unwrap_err();
+    engine.by_test.run(&mut (), |()| fail(&mut by_test, 12_u8)).unwrap_err();
+    assert_eq!((by_source, by_test), (ATTEMPTS, ATTEMPTS));
+}
+
+#[test]
+fn a_step_can_ask_whether_it_is_in_a_scope_and_whether_it_runs_again() {
+    use retry_coverage::{
+        Kind, OutOfMemory, Retry, in_scope, is_retry, scope, with_retry, with_split,
+    };
+
+    let seen = std::cell::RefCell::new(Vec::new());
+    let step = |fits: bool| {
+        seen.borrow_mut().push((in_scope(), is_retry(), scope(is_retry)));
+        if fits { Ok(()) } else { Err(OutOfMemory::new(Kind::Host, 8)) }
+    };
+    let (first, again) = ((true, false, false), (true, true, true));
+    with_retry(|| step(is_retry())).unwrap();
+    assert_eq!(seen.take(), [first, again]);
+    Retry::new().run(&mut (), |()| step(is_retry())).unwrap();
+    assert_eq!(seen.take(), [first, again]);
+    assert_eq!(with_split(&[1, 2][..], |rows| step(rows.len() == 1)).flatten().count(), 2);
+    assert_eq!(seen.take(), [first, again, again, first]);
+    assert!(!in_scope() && !is_retry());
 }

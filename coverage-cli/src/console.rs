@@ -7,7 +7,7 @@ use std::io::{ErrorKind, Write};
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use retry_coverage::data::text::visible;
+use retry_coverage::format::text::visible;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -20,6 +20,11 @@ pub fn print(text: &str) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.context("cannot write to standard output"),
     }
+}
+
+/// For a result that must not mix with what the tested command prints.
+pub fn print_aside(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
 }
 
 pub fn warn(message: impl Display) {

@@ -5,7 +5,6 @@ use std::collections::{HashMap, TryReserveError};
 use retry_coverage::with_retry;
 
 use crate::batch::Amounts;
-use crate::column::try_column;
 
 const PARTITIONS: usize = 4;
 
@@ -17,11 +16,13 @@ struct GroupTable<'csv> {
 
 impl<'csv> GroupTable<'csv> {
     fn update_batch(&mut self, batch: &Amounts<'csv>) -> Result<(), TryReserveError> {
-        let mut group_ids = with_retry(|| try_column(batch.customers.len()))?;
+        // Covered, and still fatal: `with_capacity` aborts, so the scope never gets an error to retry.
+        let mut group_ids =
+            with_retry(|| Ok::<_, TryReserveError>(Vec::with_capacity(batch.customers.len())))?;
         for customer in batch.customers.iter() {
             group_ids.push(self.intern_key(customer));
         }
-        self.grow_accumulators();
+        self.grow_accumulators()?;
         for (&group, amount) in group_ids.iter().zip(batch.amounts.iter()) {
             self.groups.amounts[group] += amount;
         }
@@ -38,9 +39,13 @@ impl<'csv> GroupTable<'csv> {
         group
     }
 
-    fn grow_accumulators(&mut self) {
-        // Uncovered: small in a test, and as large as the number of groups in production.
-        self.groups.amounts.resize(self.groups.customers.len(), 0);
+    fn grow_accumulators(&mut self) -> Result<(), TryReserveError> {
+        let Amounts { customers, amounts } = &mut self.groups;
+        let new_groups = customers.len() - amounts.len();
+        // Uncovered: a failure ends the query with an error, and nothing tries again.
+        amounts.try_reserve(new_groups)?;
+        amounts.resize(customers.len(), 0);
+        Ok(())
     }
 }
 

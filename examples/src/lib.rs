@@ -11,6 +11,7 @@ mod batch;
 mod column;
 pub mod dataset;
 pub mod device;
+pub mod granted;
 mod kernels;
 pub mod query;
 mod scan;

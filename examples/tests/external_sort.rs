@@ -10,6 +10,8 @@ use std::process::{Command, Output};
 use sorting::{random_lines, sorted};
 use tempfile::TempDir;
 
+retry_coverage::install!();
+
 const BINARY: &str = env!("CARGO_BIN_EXE_external-sort");
 
 /// Holds `in` and an old `out`, and is the TMPDIR.
@@ -38,7 +40,7 @@ impl Folder {
     /// Sorts after a line of shell. Unrecorded, since a limit on files would cut the recording.
     fn sort_after(&self, shell: &str, memory: &str) -> Output {
         let script = format!("{shell}; exec \"$0\" --memory {memory} in out");
-        self.run(Command::new("sh").args(["-c", &script, BINARY]).env_clear())
+        self.run(Command::new("sh").args(["-c", &script, BINARY]).env("RETRY_COVERAGE_OUT", ""))
     }
 
     fn assert_out_is(&self, expected: &[u8]) {

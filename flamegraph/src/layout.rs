@@ -7,6 +7,8 @@ use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{Direction, Options, from_lines};
+use quick_xml::events::{BytesText, Event};
+use quick_xml::{Reader, Writer};
 
 use crate::text::{tail, xml};
 use crate::tree::Node;
@@ -17,6 +19,13 @@ const COLUMNS: f64 = 163.0;
 const SCREEN_DEPTH: usize = 40;
 /// The script computes with doubles, so widths are scaled to this many bits.
 const WIDTH_BITS: u32 = 48;
+
+/// inferno's script keeps the share that a search matched when the zoom changes. This works it out again.
+const SEARCH_AFTER_ZOOM: &str = "var term, plain = { search: search, zoom: zoom, unzoom: unzoom };
+search = function (text) { plain.search(term = text) };
+['zoom', 'unzoom'].forEach(function (name) {
+  window[name] = function (frame) { plain[name](frame); if (searching) search(term) };
+});";
 
 /// How a node is drawn.
 pub(crate) struct Look<'a> {
@@ -56,30 +65,56 @@ pub(crate) fn write(
     }
     let mut svg = Vec::new();
     from_lines(&mut options, folded_ids(nodes, &ids).iter().map(String::as_str), &mut svg)?;
-    let svg = String::from_utf8(svg).map_err(io::Error::other)?;
 
-    let fill_in = |group: &str| {
-        let (tooltip, rest) = group.split_once("</title>")?;
-        let (shapes, rest) = rest.split_once("</text>")?;
-        let (shapes, _label) = shapes.rsplit_once('>')?;
+    let words_of = |tooltip: &str| {
         let node = match tooltip.split_once(' ')?.0 {
             "all" => 0,
             id => *node_of_rank.get(id.parse::<usize>().ok()?)?,
         };
         let share = nodes[node].amount.width() as f64 / nodes[0].amount.width() as f64;
         let Look { name, detail, .. } = &looks[node];
-        let label = xml(&tail(name, (share * COLUMNS) as usize));
-        let (name, detail) = (xml(name), xml(detail));
-        Some(format!("<g><title>{name} ({detail})</title>{shapes}>{label}</text>{rest}"))
+        Some((format!("{name} ({detail})"), tail(name, (share * COLUMNS) as usize)))
     };
-    let mut groups = svg.split("<g><title>");
-    out.write_all(groups.next().unwrap_or_default().as_bytes())?;
-    for group in groups {
-        let group =
-            fill_in(group).ok_or_else(|| io::Error::other("inferno drew an unknown frame"))?;
-        out.write_all(group.as_bytes())?;
+    reword(&svg, words_of, out)
+}
+
+/// Copies the SVG. `words_of` is given each frame's tooltip, and gives its new tooltip and label.
+fn reword(
+    svg: &[u8],
+    words_of: impl Fn(&str) -> Option<(String, String)>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let (mut reader, mut writer) = (Reader::from_reader(svg), Writer::new(out));
+    let mut next_label = None;
+    loop {
+        let event = reader.read_event().map_err(io::Error::other)?;
+        let (element, text) = match &event {
+            Event::Eof => return Ok(()),
+            Event::End(element) if element.name().as_ref() == b"script" => {
+                writer.write_event(Event::Text(BytesText::from_escaped(SEARCH_AFTER_ZOOM)))?;
+                writer.write_event(event)?;
+                continue;
+            }
+            Event::Start(element) if element.name().as_ref() == b"title" => {
+                let old = reader.read_text(element.name()).map_err(io::Error::other)?;
+                let (tooltip, label) = words_of(&String::from_utf8_lossy(&old))
+                    .ok_or_else(|| io::Error::other("inferno drew an unknown frame"))?;
+                next_label = Some(label);
+                (element, tooltip)
+            }
+            Event::Start(element) if element.name().as_ref() == b"text" && next_label.is_some() => {
+                reader.read_to_end(element.name()).map_err(io::Error::other)?;
+                (element, next_label.take().unwrap_or_default())
+            }
+            _ => {
+                writer.write_event(event)?;
+                continue;
+            }
+        };
+        writer.write_event(Event::Start(element.borrow()))?;
+        writer.write_event(Event::Text(BytesText::from_escaped(xml(&text))))?;
+        writer.write_event(Event::End(element.to_end()))?;
     }
-    Ok(())
 }
 
 /// A folded line for each node that has a width of its own, beyond that of its callees.
@@ -95,5 +130,5 @@ fn folded_ids(nodes: &[Node], ids: &[String]) -> Vec<String> {
         });
     }
     let lines = paths.iter().zip(own).filter(|&(_, width)| width > 0);
-    lines.map(|(path, width)| format!("{path} {}", width >> shift)).collect()
+    lines.map(|(path, width)| format!("{path} {}", (width >> shift).max(1))).collect()
 }

@@ -8,7 +8,7 @@ use crate::frame_table::FrameTable;
 use crate::layout::{self, Look};
 use crate::text::{compact_name, function_name, grouped, tail, visible, xml};
 use crate::tree::{Amount, Content, Stack, Tree};
-use crate::{Profile, Unit, Weight};
+use crate::{Caveats, Profile, Unit, Weight};
 
 /// The bytes that frames may take, which leaves room under 2 MB for the script and headings.
 const BUDGET: usize = 1_900_000;
@@ -28,9 +28,11 @@ pub(crate) fn write(
     profile: &Profile,
     before: Option<&Weight>,
     after: &Weight,
+    caveats: &Caveats,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let title = tail(&visible(&profile.title), MAX_TITLE_CHARS);
+    let note = tail(&visible(&caveats.note), MAX_NAME_CHARS);
     let table = |name: fn(&str) -> String| {
         FrameTable::new(profile, before.into_iter().chain([after]), move |frame| {
             name(frame.function)
@@ -58,7 +60,7 @@ pub(crate) fn write(
         }
     }
     if stacks.is_empty() {
-        return write_empty(&title, out);
+        return write_empty(&title, &note, out);
     }
 
     let name = |content| match content {
@@ -66,7 +68,8 @@ pub(crate) fn write(
         Content::Function(function) => names[function as usize].as_str(),
         Content::LeftOut => "[narrow frames left out]",
     };
-    let words = Words::new(after, before.is_some());
+    let words =
+        Words { is_incomplete: caveats.is_incomplete, ..Words::new(after, before.is_some()) };
     let fixed_cost = FRAME_BYTES + 2 * xml(&words.noun).len();
     // A name is in the tooltip and, at most whole, in the label.
     let tree = Tree::new(stacks, BUDGET, |content| fixed_cost + 2 * xml(name(content)).len());
@@ -82,18 +85,20 @@ pub(crate) fn write(
         },
     });
     let looks: Vec<_> = looks.collect();
-    layout::write(title, words.subtitle(&tree, shortened), &tree.nodes, &looks, out)
+    let subtitle = format!("{} {note}", words.subtitle(&tree, shortened));
+    layout::write(title, subtitle.trim_end().to_owned(), &tree.nodes, &looks, out)
 }
 
-fn write_empty(title: &str, out: &mut impl Write) -> io::Result<()> {
+fn write_empty(title: &str, note: &str, out: &mut impl Write) -> io::Result<()> {
     writeln!(
         out,
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="80" font-family="monospace" text-anchor="middle">
 <rect width="100%" height="100%" fill="white"/>
 <text id="title" x="50%" y="24" font-size="17">{}</text>
-<text id="subtitle" x="50%" y="56" font-size="12">There is nothing to show.</text>
+<text id="subtitle" x="50%" y="56" font-size="12">{}</text>
 </svg>"#,
-        xml(title)
+        xml(title),
+        xml(format!("There is nothing to show. {note}").trim_end())
     )
 }
 
@@ -102,12 +107,13 @@ struct Words {
     unit: Unit,
     noun: String,
     compared: bool,
+    is_incomplete: bool,
 }
 
 impl Words {
     fn new(weight: &Weight, compared: bool) -> Self {
         let noun = tail(&visible(&weight.name), MAX_NOUN_CHARS).replace('(', "[").replace(')', "]");
-        Self { unit: weight.unit, noun, compared }
+        Self { unit: weight.unit, noun, compared, is_incomplete: false }
     }
 
     fn quantity(&self, value: u128) -> String {
@@ -123,6 +129,8 @@ impl Words {
             return format!("{}, {:.2}%", self.quantity(after), 100.0 * ratio(after, total.after));
         }
         let change = match (before, after) {
+            (0, _) if self.is_incomplete => "not seen before".to_owned(),
+            (_, 0) if self.is_incomplete => "not seen now".to_owned(),
             (0, _) => "new".to_owned(),
             (_, 0) => "gone".to_owned(),
             _ if before == after => "unchanged".to_owned(),

@@ -1,5 +1,7 @@
 //! Makes any name safe to show.
 
+use std::borrow::Cow;
+
 /// Spells out the characters that XML forbids, that end a line or that reorder the text around them.
 pub(crate) fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
@@ -46,8 +48,8 @@ pub(crate) fn tail(text: &str, limit: usize) -> String {
 }
 
 /// Escapes visible text for the content of an XML element.
-pub(crate) fn xml(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+pub(crate) fn xml(text: &str) -> Cow<'_, str> {
+    quick_xml::escape::partial_escape(text)
 }
 
 /// `1234567` as `1,234,567`.

@@ -4,9 +4,6 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-/// Frames narrower than one part in this many are left out: a tenth of a pixel.
-const NARROWEST: u128 = 10_000;
-
 /// A value on both sides of a comparison. With nothing to compare, `before` is 0.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Amount {
@@ -81,7 +78,6 @@ impl Tree {
     pub fn new(mut stacks: Vec<Stack>, budget: usize, cost: impl Fn(Content) -> usize) -> Self {
         merge(&mut stacks);
         let total = Amount::of(&stacks);
-        let narrowest = total.width().div_ceil(NARROWEST);
         let marker_cost = cost(Content::LeftOut);
 
         let mut nodes = vec![Node { content: Content::All, parent: 0, depth: 0, amount: total }];
@@ -99,9 +95,7 @@ impl Tree {
             spent += if deeper.is_empty() { 0 } else { marker_cost };
             for callee in deeper.chunk_by(|a, b| a.functions[depth] == b.functions[depth]) {
                 let (width, end) = (Amount::of(callee).width(), start + callee.len());
-                if width >= narrowest {
-                    candidates.push(Candidate { width, parent, start: Reverse(start), end });
-                }
+                candidates.push(Candidate { width, parent, start: Reverse(start), end });
                 start = end;
             }
 

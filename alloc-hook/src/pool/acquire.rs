@@ -1,19 +1,13 @@
 //! Getting a grant: take it, or spill, or wait, or be told to give way.
 
-use std::io;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use super::account::Member;
-use super::books::{Books, Id, Site, Waiter};
 use super::grant::Grant;
-use super::spill::{MOST_SPILLS, Reach};
-use crate::{Cause, OutOfMemory, ignore};
-
-/// How long a waiting request leaves consumers alone after they freed nothing. One may have been
-/// busy, or have held a page that it had not stored yet.
-const SPILL_PAUSE: Duration = Duration::from_millis(200);
+use super::handle::ConsumerHandle;
+use super::spill::MOST_SPILLS;
+use super::state::{Locked, Reach, Site, Want};
+use super::waiting::{Refusal, Waiting};
+use crate::{Cause, OutOfMemory, dispatch};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Wait {
@@ -21,127 +15,123 @@ pub(super) enum Wait {
     Never,
 }
 
-impl Member {
-    pub fn error(&self, books: &Books, bytes: usize, cause: Cause) -> OutOfMemory {
-        let mut error = OutOfMemory::new(self.ledger().kind, bytes).because(cause);
-        error.largest = books.largest();
-        error
-    }
-
-    pub fn spill_failed(&self, bytes: usize, source: io::Error) -> OutOfMemory {
-        self.error(&self.ledger().lock(), bytes, Cause::SpillFailed).with_source(source)
-    }
-
-    /// As much of `sizes` as spilling makes room for. It waits only for the least.
+impl ConsumerHandle {
+    /// As much of `least..=most` as spilling makes room for. It waits only for the least.
+    #[inline(always)]
     pub fn acquire(
         self: &Arc<Self>,
-        sizes: RangeInclusive<usize>,
+        (least, most): (usize, usize),
         wait: Wait,
         site: Site,
     ) -> Result<Grant, OutOfMemory> {
-        let (least, task, ledger) = (*sizes.start(), self.account.id, self.ledger());
-        let mut books = ledger.lock();
-        let (request, wanted) = (books.next_id(), books.limit.min(*sizes.end()));
-        let (mut spills, mut since, mut paused_until) = (0, None, None);
-        let outcome = loop {
-            if books.task(task).is_closed {
-                break Err(Cause::Closed);
-            } else if least > books.limit {
-                break Err(Cause::TooLarge);
-            } else if let Some(told) = books
-                .waiters
-                .iter()
-                .find(|waiter| waiter.id == request)
-                .and_then(|waiter| waiter.told)
+        // The common case comes back in registers. Copying a whole result costs as much as the lock.
+        match self.take_at_once(most, site) {
+            Some(account) => Ok(Grant::new(self, account, most)),
+            None => self.conclude(least, self.compete((least, most), wait, site)),
+        }
+    }
+
+    /// Gives the account that the bytes were booked to.
+    #[inline(never)]
+    fn take_at_once(&self, bytes: usize, site: Site) -> Option<usize> {
+        let (mut state, task) = (self.shared().lock(), self.task.id);
+        state.begin_request(task);
+        let entry = &state.tasks[task];
+        // An async loop has told the recorder already.
+        let unspillable = (!entry.step.is_async()).then_some(entry.unspillable);
+        let is_routine = !self.is_closed(&state) && entry.broken_spill.is_none();
+        let fits = is_routine && state.room_at_once(task) >= bytes;
+        let account = state.account(self.id, site).ok().filter(|_| fits);
+        if let Some(account) = account {
+            state.take(self.id, account, bytes);
+            state.serve();
+        }
+        drop(state);
+        unspillable.inspect(|&bytes| dispatch::holding(self.shared().kind, bytes, None));
+        account
+    }
+
+    #[inline]
+    pub fn is_closed(&self, state: &Locked<'_>) -> bool {
+        state.tasks[self.task.id].is_closed || state.consumers[self.id].is_cancelled
+    }
+
+    #[inline(never)]
+    fn compete(
+        &self,
+        (least, most): (usize, usize),
+        wait: Wait,
+        site: Site,
+    ) -> Result<(usize, usize), Refusal> {
+        let mut state = self.shared().lock();
+        let (task, most, mut spills) = (self.task.id, most.min(state.limit), 0);
+        let account = state.account(self.id, site).or(Err(Refusal::Told(Cause::Allocator)))?;
+        state.offer_dry(task);
+        let can_wait = loop {
+            if self.is_closed(&state) {
+                return Err(Refusal::Told(Cause::Closed));
+            } else if least > state.limit {
+                return Err(Refusal::Told(Cause::TooLarge));
+            }
+            let is_nested = state.is_nested(self.id);
+            let is_own_work = !is_nested || state.is_interrupted(self.id);
+            if is_own_work && let Some(error) = state.take_broken_spill(task) {
+                return Err(Refusal::OwnSpill(error));
+            }
+            let can_wait = wait == Wait::Blocking && is_own_work;
+            // What it frees goes to those who wait. So it frees once, and joins them.
+            let is_behind = can_wait
+                && spills > 0
+                && !state.line.is_empty()
+                && state.tasks[task].held.saturating_add(least) <= state.limit;
+            if is_nested
+                || is_behind
+                || spills == MOST_SPILLS
+                || state.free() >= most
+                || state.next_to_spill(task, Reach::OverShare).is_none()
             {
-                break Err(told);
+                break can_wait;
             }
-            let is_nested = books.is_nested(self.id);
-            paused_until.take_if(|until| *until <= Instant::now());
-            if !is_nested
-                && spills < MOST_SPILLS
-                && paused_until.is_none()
-                && books.is_short(task, wanted)
-                && self.account.next_to_spill(&books, Reach::Greedy, 0).is_some()
-            {
-                // A request that spills is not waiting: it may yet free memory.
-                self.leave_queue(&mut books, request);
-                let lacking = wanted.saturating_sub(books.free()).max(1);
-                drop(books);
-                let freed = self
-                    .account
-                    .spill(Some(self.id), Reach::Greedy, lacking)
-                    .map_err(|error| self.spill_failed(least, error))?;
-                spills += 1;
-                paused_until = (freed == 0).then(|| Instant::now() + SPILL_PAUSE);
-                books = ledger.lock();
-                continue;
-            }
-            books.task(task).yields_until.take_if(|until| *until <= Instant::now());
-            if let Some(room) = books.turn(request, task, least) {
-                break Ok(room.min(wanted));
-            }
-            if wait == Wait::Never || is_nested && !books.is_interrupted(self.id) {
-                break without_waiting(&mut books, task, least).map(|room| room.min(wanted));
-            }
-            if let Some(cause) = books.refuse_hopeless(task, least) {
-                break Err(cause);
-            }
-            if !books.waiters.iter().any(|waiter| waiter.id == request) {
-                let place = books.waiters.partition_point(|waiter| waiter.id < request);
-                if ignore(|| books.waiters.try_reserve(1)).is_err() {
-                    break Err(Cause::Allocator);
-                }
-                books.waiters.insert(place, Waiter { id: request, task, least, told: None });
-                // The shares have changed, and with them whose turn it is. It may be this one's.
-                ledger.notify();
-                continue;
-            }
-            if books.break_deadlock() {
-                ledger.notify();
-                continue;
-            }
-            let left = self
-                .account
-                .patience
-                .saturating_sub(since.get_or_insert_with(Instant::now).elapsed());
-            if left.is_zero() {
-                break Some(books.free().min(wanted))
-                    .filter(|&room| room >= least)
-                    .ok_or(Cause::TimedOut);
-            }
-            let timers = [books.task(task).yields_until, paused_until].into_iter().flatten();
-            let timers = timers.map(|until| until.saturating_duration_since(Instant::now()));
-            books = ledger.wait(books, timers.fold(left, Duration::min));
+            let lacking = most - state.free();
+            drop(state);
+            self.task.spill(Some(self.id), Reach::OverShare, lacking).map_err(Refusal::OwnSpill)?;
+            (state, spills) = (self.shared().lock(), spills + 1);
         };
-        self.leave_queue(&mut books, request);
-        // The books grow fallibly too: this may be the very moment that HOST memory is out.
-        let sites = &mut books.consumer(self.id).sites;
-        let outcome = outcome.and_then(|bytes| {
-            ignore(|| sites.try_reserve(1)).and(Ok(bytes)).or(Err(Cause::Allocator))
-        });
+        let room = match can_wait {
+            true => state.room_at_once(task),
+            // It need not wait its turn either. But an async step has had one, and so have others.
+            false if state.tasks[task].step.is_async() => state.room_for(task),
+            false => state.free(),
+        };
+        if room >= least {
+            state.take(self.id, account, room.min(most));
+            state.serve();
+            return Ok((account, room.min(most)));
+        } else if !can_wait {
+            return Err(Refusal::Told(state.miss(task, least)));
+        } else if let Some(cause) = state.refuse_hopeless(task, least) {
+            return Err(Refusal::Told(cause));
+        }
+        let (booking, timeout) = (Some((self.id, account)), self.task.timeout);
+        let want = Want { task, booking, least, most, timeout };
+        Ok((account, Waiting::join(&self.task, state, want)?.block()?))
+    }
+
+    #[inline(never)]
+    fn conclude(
+        self: &Arc<Self>,
+        least: usize,
+        outcome: Result<(usize, usize), Refusal>,
+    ) -> Result<Grant, OutOfMemory> {
         match outcome {
-            Ok(bytes) => Ok(Grant::book(books, self, site, bytes)),
-            Err(cause) => Err(self.error(&books, least, cause)),
+            Ok((account, bytes)) => Ok(Grant::new(self, account, bytes)),
+            Err(Refusal::OwnSpill(source)) => Err(self.task.spill_failed(least, source)),
+            Err(Refusal::Told(Cause::SpillFailed)) => {
+                let source = self.shared().lock().take_broken_spill(self.task.id);
+                let error = self.task.error(least, Cause::SpillFailed);
+                Err(source.into_iter().fold(error, OutOfMemory::with_source))
+            }
+            Err(Refusal::Told(cause)) => Err(self.task.error(least, cause)),
         }
     }
-
-    fn leave_queue(&self, books: &mut Books, request: Id) {
-        if let Some(place) = books.waiters.iter().position(|waiter| waiter.id == request) {
-            books.waiters.remove(place);
-            self.ledger().notify();
-        }
-    }
-}
-
-/// A request that cannot wait need not wait its turn either.
-fn without_waiting(books: &mut Books, task: Id, least: usize) -> Result<usize, Cause> {
-    let (free, limit) = (books.free(), books.limit);
-    if free >= least {
-        return Ok(free);
-    }
-    let task = books.task(task);
-    task.missed = task.held.saturating_add(least);
-    let cause = if task.missed > limit { Cause::Split } else { Cause::RollBack };
-    Err(task.wait_ended_by.take().unwrap_or(cause))
 }

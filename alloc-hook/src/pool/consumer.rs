@@ -5,18 +5,19 @@ use std::panic::Location;
 use std::sync::{Arc, Weak};
 use std::{fmt, io};
 
-use super::account::{Account, Member};
 use super::acquire::Wait;
-use super::books::Spill;
 use super::grant::Grant;
+use super::handle::{ConsumerHandle, TaskHandle};
 use super::page::{HostPages, Page, PageAllocator};
 use super::recovery;
-use crate::{OutOfMemory, recorder};
+use super::state::Spill;
+use crate::preloaded::Source;
+use crate::{OutOfMemory, dispatch};
 
 pub(super) type Callback<A> = Box<dyn Fn(&Consumer<A>, usize) -> io::Result<()> + Send + Sync>;
 
 struct Inner<A> {
-    member: Arc<Member>,
+    handle: Arc<ConsumerHandle>,
     allocator: Arc<A>,
     spill: Option<Callback<A>>,
 }
@@ -24,7 +25,7 @@ struct Inner<A> {
 /// A named user of a task's memory. Clones are the same consumer.
 ///
 /// A request that does not fit spills the task's consumers, and those of tasks above their share.
-/// It then waits for other tasks, until it fits, the pool's patience ends, or every task waits
+/// It then waits its turn, until it fits, the pool's timeout ends, or every task waits
 /// and this one is told to roll back or to split. [`Cause`](crate::Cause) says which.
 pub struct Consumer<A = HostPages>(Arc<Inner<A>>);
 
@@ -35,21 +36,34 @@ impl<A: PageAllocator> Spill for Inner<A> {
     }
 }
 
+impl<A> Drop for Inner<A> {
+    fn drop(&mut self) {
+        let _alive = self.handle.shared().lock().drop_consumer(self.handle.id);
+    }
+}
+
+impl<A> Consumer<A> {
+    pub(super) fn handle(&self) -> &Arc<ConsumerHandle> {
+        &self.0.handle
+    }
+}
+
 impl<A: PageAllocator> Consumer<A> {
     pub(super) fn new(
-        account: Arc<Account>,
+        task: Arc<TaskHandle>,
         allocator: Arc<A>,
         name: &str,
         spill: Option<Callback<A>>,
     ) -> Self {
         Self(Arc::new_cyclic(|this: &Weak<Inner<A>>| {
             let this = spill.is_some().then(|| this.clone() as Weak<dyn Spill>);
-            Inner { member: Member::open(account, name, this), allocator, spill }
+            Inner { handle: ConsumerHandle::open(task, name, this), allocator, spill }
         }))
     }
 
     /// Sets `bytes` aside for memory that the consumer allocates itself.
     #[track_caller]
+    #[inline]
     pub fn grant(&self, bytes: usize) -> Result<Grant, OutOfMemory> {
         self.acquire(bytes..=bytes, Wait::Blocking)
     }
@@ -76,28 +90,41 @@ impl<A: PageAllocator> Consumer<A> {
         self.make_page(sizes, Wait::Blocking)
     }
 
+    /// Like [`page`](Self::page), but never waits for other tasks. For async code.
+    #[track_caller]
+    pub fn try_page_exact(&self, bytes: usize) -> Result<Page<A>, OutOfMemory> {
+        self.try_page_within(bytes..=bytes)
+    }
+
     /// Like [`page_within`](Self::page_within), but never waits for other tasks. For async code.
     #[track_caller]
-    pub fn try_page(&self, sizes: RangeInclusive<usize>) -> Result<Page<A>, OutOfMemory> {
+    pub fn try_page_within(&self, sizes: RangeInclusive<usize>) -> Result<Page<A>, OutOfMemory> {
         self.make_page(sizes, Wait::Never)
+    }
+
+    /// The same as [`try_page_within`](Self::try_page_within).
+    #[track_caller]
+    pub fn try_page(&self, sizes: RangeInclusive<usize>) -> Result<Page<A>, OutOfMemory> {
+        self.try_page_within(sizes)
     }
 
     /// The bytes of its grants and pages.
     pub fn held(&self) -> usize {
-        self.0.member.ledger().lock().consumer(self.0.member.id).held
+        self.0.handle.shared().lock().consumers[self.0.handle.id].held
     }
 
     #[track_caller]
+    #[inline(always)]
     fn acquire(&self, sizes: RangeInclusive<usize>, wait: Wait) -> Result<Grant, OutOfMemory> {
         let least = *sizes.start();
-        recorder::check(A::KIND, least)?;
-        self.0.member.acquire(least..=least.max(*sizes.end()), wait, Location::caller())
+        dispatch::check(Source::Pool, A::KIND, least)?;
+        self.0.handle.acquire((least, least.max(*sizes.end())), wait, Location::caller())
     }
 
     #[track_caller]
     fn make_page(&self, sizes: RangeInclusive<usize>, wait: Wait) -> Result<Page<A>, OutOfMemory> {
         let least = *sizes.start();
-        recovery::make_page(&self.0.member, &self.0.allocator, self.acquire(sizes, wait)?, least)
+        recovery::make_page(&self.0.handle, &self.0.allocator, self.acquire(sizes, wait)?, least)
     }
 }
 
@@ -109,6 +136,6 @@ impl<A> Clone for Consumer<A> {
 
 impl<A> fmt::Debug for Consumer<A> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Consumer").field(&self.0.member.name).finish()
+        formatter.debug_tuple("Consumer").field(&self.0.handle.name).finish()
     }
 }

@@ -21,38 +21,41 @@
 //! # Ok::<(), retry_coverage::OutOfMemory>(())
 //! ```
 //!
-//! Whatever holds memory also holds the pool's books and allocator, so it can be dropped at any
+//! Whatever holds memory also holds the pool's state and allocator, so it can be dropped at any
 //! time, on any thread, after its task and its pool.
 
-mod account;
 mod acquire;
-mod books;
+mod async_wait;
 mod consumer;
-mod deadlock;
 mod grant;
+mod handle;
+mod load;
 mod page;
 mod recovery;
-mod room;
 mod spill;
+mod state;
 mod task;
+mod waiting;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use account::Account;
+pub(crate) use async_wait::AsyncStep;
 pub use consumer::Consumer;
 pub use grant::Grant;
+pub(crate) use handle::TaskHandle;
+pub use load::{Load, LoadControl};
 pub use page::{HostPages, Page, PageAllocator};
-pub use task::{Closed, Leak, Load, Task};
+pub use task::{Closed, Leak, Task};
 
-use books::Ledger;
+use state::Shared;
 
 /// A limit on the memory of all its tasks. Clones share it.
 #[derive(Debug)]
 pub struct Pool<A = HostPages> {
-    ledger: Arc<Ledger>,
+    shared: Arc<Shared>,
     allocator: Arc<A>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Pool {
@@ -66,40 +69,41 @@ impl<A: PageAllocator> Pool<A> {
     /// A pool of `limit` bytes, whose pages come from `allocator`.
     pub fn with_allocator(limit: usize, allocator: A) -> Self {
         crate::ignore(|| Self {
-            ledger: Arc::new(Ledger::new(A::KIND, limit)),
+            shared: Arc::new(Shared::new(A::KIND, limit)),
             allocator: Arc::new(allocator),
-            patience: Duration::from_secs(10),
+            timeout: Duration::from_secs(10),
         })
     }
 
-    /// How long a request of a later task waits for other tasks. The default is 10 seconds.
+    /// Sets the timeout: how long a request of a later task waits while nobody ahead of it is
+    /// served. The default is 10 seconds.
     #[must_use]
-    pub fn with_patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn with_patience(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// Starts a task: the unit that has a fair share, and that is told to roll back or to split.
     pub fn task(&self) -> Task<A> {
-        Task::new(Account::open(self.ledger.clone(), self.patience), self.allocator.clone())
+        Task::new(TaskHandle::open(self.shared.clone(), self.timeout), self.allocator.clone())
     }
 
     /// The bytes that may be granted at once.
     pub fn limit(&self) -> usize {
-        self.ledger.lock().limit
+        self.shared.lock().limit
     }
 
     /// The bytes that are granted now.
     pub fn used(&self) -> usize {
-        self.ledger.lock().used
+        self.shared.lock().used
     }
 }
 
 impl<A> Clone for Pool<A> {
     fn clone(&self) -> Self {
         Self {
-            ledger: self.ledger.clone(),
+            shared: self.shared.clone(),
             allocator: self.allocator.clone(),
-            patience: self.patience,
+            timeout: self.timeout,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use super::grant::Grant;
-use crate::{Kind, OutOfMemory, recorder};
+use crate::{Kind, OutOfMemory, dispatch};
 
 /// Makes a pool's pages. A grant does not mean that this will succeed.
 pub trait PageAllocator: Send + Sync + 'static {
@@ -68,7 +68,7 @@ impl<A: PageAllocator> Page<A> {
         allocator: Arc<A>,
     ) -> Self {
         let recorded = (!A::IS_RECORDED).then(|| A::address(&block));
-        recorded.inspect(|&address| recorder::pool_alloc(A::KIND, address, bytes));
+        recorded.inspect(|&address| dispatch::record_alloc(A::KIND, address, bytes));
         Self { block, grant, recorded, bytes, is_last_resort, _allocator: allocator }
     }
 
@@ -78,12 +78,12 @@ impl<A: PageAllocator> Page<A> {
     }
 
     /// The part of the grant that the allocator could not make. It stays set aside until the
-    /// page is dropped, so that the pool does not promise it again.
+    /// page is dropped, so that the pool does not promise it again. A last-resort page has none.
     pub fn unused(&self) -> usize {
         self.grant.bytes() - self.bytes
     }
 
-    /// Whether the allocator failed every larger size, and this came from the last try, at the
+    /// Whether the allocator failed every larger size that was tried, so that this has the
     /// least size. Going to disk is then better than using a page per record.
     pub fn is_last_resort(&self) -> bool {
         self.is_last_resort
@@ -106,6 +106,6 @@ impl<A: PageAllocator> DerefMut for Page<A> {
 
 impl<A: PageAllocator> Drop for Page<A> {
     fn drop(&mut self) {
-        self.recorded.inspect(|&address| recorder::pool_free(A::KIND, address));
+        self.recorded.inspect(|&address| dispatch::record_free(A::KIND, address));
     }
 }

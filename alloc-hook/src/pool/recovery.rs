@@ -5,71 +5,76 @@
 
 use std::sync::Arc;
 
-use super::account::Member;
 use super::grant::Grant;
+use super::handle::ConsumerHandle;
 use super::page::{Page, PageAllocator};
-use super::spill::{MOST_SPILLS, Reach};
-use crate::{Cause, OutOfMemory, recorder};
+use super::spill::MOST_SPILLS;
+use super::state::Reach;
+use crate::preloaded::Source;
+use crate::{Cause, OutOfMemory, dispatch};
 
 pub(super) fn make_page<A: PageAllocator>(
-    member: &Member,
+    handle: &ConsumerHandle,
     allocator: &Arc<A>,
-    grant: Grant,
+    mut grant: Grant,
     least: usize,
 ) -> Result<Page<A>, OutOfMemory> {
-    let (block, bytes, is_last_resort) = recover(member, &**allocator, grant.bytes(), least)?;
-    let page = Page::new(block, bytes, grant, is_last_resort, allocator.clone());
+    let granted = grant.bytes();
+    let (block, bytes) = recover(handle, &**allocator, &mut grant, least)?;
+    let page = Page::new(block, bytes, grant, bytes == least && least < granted, allocator.clone());
     // The task may have been closed while the allocator ran.
-    let mut books = member.ledger().lock();
-    let closed =
-        books.task(member.account.id).is_closed.then(|| member.error(&books, least, Cause::Closed));
-    drop(books);
-    closed.map_or(Ok(page), Err)
+    let is_closed = handle.is_closed(&handle.shared().lock());
+    if is_closed { Err(handle.task.error(least, Cause::Closed)) } else { Ok(page) }
 }
 
 fn recover<A: PageAllocator>(
-    member: &Member,
+    handle: &ConsumerHandle,
     allocator: &A,
-    granted: usize,
+    grant: &mut Grant,
     least: usize,
-) -> Result<(A::Block, usize, bool), OutOfMemory> {
+) -> Result<(A::Block, usize), OutOfMemory> {
+    let granted = grant.bytes();
     let allocate = |bytes| {
         if !A::IS_RECORDED {
-            recorder::check(A::KIND, bytes)?;
+            dispatch::check(Source::Pool, A::KIND, bytes)?;
         }
         allocator.allocate(bytes)
     };
     let mut error = match allocate(granted) {
-        Ok(block) => return Ok((block, granted, false)),
+        Ok(block) => return Ok((block, granted)),
         Err(error) => error,
     };
-    let is_nested = member.ledger().lock().is_nested(member.id);
+    let is_nested = handle.shared().lock().is_nested(handle.id);
     if !is_nested {
+        handle.shared().lock().offer_dry(handle.task.id);
         let mut released: usize = 0;
         for _ in 0..MOST_SPILLS {
-            let spilled = member.account.spill(Some(member.id), Reach::OwnTask, granted);
-            let freed @ 1.. = spilled.map_err(|source| member.spill_failed(least, source))? else {
+            let spilled = handle.task.spill(Some(handle.id), Reach::OwnTask, granted);
+            let freed @ 1.. = spilled.map_err(|source| handle.task.spill_failed(least, source))?
+            else {
                 break;
             };
             released = released.saturating_add(freed);
             if let Ok(block) = allocate(granted) {
-                return Ok((block, granted, false));
+                return Ok((block, granted));
             }
         }
         // What was released is part of the pool's free tail by now, so the two are not added.
-        let tail = member.ledger().lock().free();
+        let tail = handle.shared().lock().free();
         let mut failed = granted;
-        for (bytes, is_last_resort) in
-            [(tail.max(released), false), (released, false), (least, true)]
-        {
+        for bytes in [tail.max(released), released, least] {
             if (least..failed).contains(&bytes) {
+                if bytes == least {
+                    // Pages this small would otherwise fill the pool with bytes that nobody has.
+                    grant.shrink_to(least);
+                }
                 match allocate(bytes) {
-                    Ok(block) => return Ok((block, bytes, is_last_resort)),
+                    Ok(block) => return Ok((block, bytes)),
                     Err(smaller) => (failed, error) = (bytes, smaller),
                 }
             }
         }
     }
-    error.largest = member.account.largest();
+    error.largest = handle.task.largest();
     Err(error)
 }

@@ -2,7 +2,9 @@
 
 use super::recognise::Recognise;
 use super::{Retry, RetryFailure};
-use crate::{Cause, recorder};
+use crate::ambient::Attempt;
+use crate::pool::TaskHandle;
+use crate::{Cause, ignore, recorder};
 
 pub(super) enum Next<E> {
     Again,
@@ -28,6 +30,11 @@ impl<E> Attempts<E> {
         Self { first: None, total: 0, on_this_input: 0, should_wait: false, may_fit_whole: false }
     }
 
+    #[inline]
+    pub fn next(&self, can_split: bool) -> Attempt {
+        Attempt { can_split, is_retry: self.total > 0 }
+    }
+
     /// Frees memory where it can, and says what to do. The state has been restored.
     #[cold]
     pub fn failed<M, R: Recognise<E, M>>(
@@ -45,7 +52,14 @@ impl<E> Attempts<E> {
         let cause = forced.unwrap_or(shortage.cause());
         self.should_wait = (cause == Cause::RollBack || R::HIDES_CAUSE) && forced.is_none();
         // A pool has spilled already. Another allocator knows nothing of the task's consumers.
-        let freed = cause == Cause::Allocator && retry.task.is_some_and(|task| task.relieve());
+        let spilled = retry.task.filter(|_| cause == Cause::Allocator);
+        let freed = match spilled.map_or(Ok(false), TaskHandle::spill_between_attempts) {
+            Ok(freed) => freed,
+            Err(spill) => {
+                let spill = Some(ignore(|| Box::new(spill)));
+                return Next::Fail(RetryFailure { spill, ..self.failure(retry, error) });
+            }
+        };
         let is_spent = self.on_this_input >= retry.attempts || cause == Cause::TooLarge;
         let is_stuck =
             cause == Cause::Split || cause == Cause::Allocator && !freed && self.on_this_input > 1;
@@ -72,6 +86,6 @@ impl<E> Attempts<E> {
         let in_error =
             retry.recognise.shortage(&last).and_then(|shortage| Some(shortage.0?.largest.clone()));
         let largest = retry.task.map(|task| task.largest()).or(in_error).unwrap_or_default();
-        RetryFailure { last, first: self.first.take(), attempts: self.total, largest }
+        RetryFailure { last, first: self.first.take(), attempts: self.total, largest, spill: None }
     }
 }

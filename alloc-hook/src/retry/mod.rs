@@ -5,15 +5,17 @@ mod checkpoint;
 mod failure;
 mod policy;
 mod recognise;
+mod run;
 mod split;
 
 pub use checkpoint::Checkpoint;
 pub use failure::RetryFailure;
 pub use policy::Retry;
-pub use recognise::RetryError;
+pub use recognise::{BySource, ByTest, RetryError};
 pub use split::{AsyncPieces, Split, with_split};
 
-use crate::ambient::ScopeOrigin;
+use crate::ambient::{Ambient, ScopeOrigin};
+use crate::dispatch;
 use crate::{Cause, scope};
 
 const ATTEMPTS: u32 = 8;
@@ -65,7 +67,7 @@ pub fn with_retry_if<T, E, Step: FnMut() -> Result<T, E>>(
     mut step: Step,
 ) -> Result<T, E> {
     // Passing the whole `Result` on would copy an error's worth of bytes on success too.
-    scope::open(ScopeOrigin::of::<Step>()).run_scope(|| match step() {
+    scope::open(ScopeOrigin::retrying::<Step>()).run(|| match step() {
         Ok(output) => Ok(output),
         Err(error) => again(error, is_out_of_memory, step),
     })
@@ -78,16 +80,18 @@ fn again<T, E>(
     mut is_out_of_memory: impl FnMut(&E) -> bool,
     mut step: impl FnMut() -> Result<T, E>,
 ) -> Result<T, E> {
-    for _ in 1..ATTEMPTS {
-        if !is_out_of_memory(&error) {
-            break;
+    Ambient { is_retry: true, ..dispatch::ambient() }.run(|| {
+        for _ in 1..ATTEMPTS {
+            if !is_out_of_memory(&error) {
+                break;
+            }
+            // The error may own memory that the next attempt needs.
+            drop(error);
+            match step() {
+                Ok(output) => return Ok(output),
+                Err(next) => error = next,
+            }
         }
-        // The error may own memory that the next attempt needs.
-        drop(error);
-        match step() {
-            Ok(output) => return Ok(output),
-            Err(next) => error = next,
-        }
-    }
-    Err(error)
+        Err(error)
+    })
 }

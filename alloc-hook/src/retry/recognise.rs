@@ -41,7 +41,9 @@ pub trait Recognise<E, Marker> {
     fn shortage<'e>(&self, error: &'e E) -> Option<Shortage<'e>>;
 }
 
+/// The default of a [`Retry`](crate::Retry): an error is out-of-memory if [`RetryError`] says so.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct BySource;
 
 impl<E: RetryError<Marker>, Marker> Recognise<E, Marker> for BySource {
@@ -51,6 +53,7 @@ impl<E: RetryError<Marker>, Marker> Recognise<E, Marker> for BySource {
     }
 }
 
+/// What [`Retry::when`](crate::Retry::when) gives: an error is out-of-memory if `F` says so.
 #[derive(Clone, Copy, Debug)]
 pub struct ByTest<F>(pub(super) F);
 

@@ -4,11 +4,11 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::attempts::{Attempts, Next};
-use super::policy::{attempt, pause};
 use super::recognise::{BySource, Recognise};
+use super::run::pause;
 use super::{Checkpoint, Retry, RetryError, RetryFailure};
 use crate::ambient::ScopeOrigin;
-use crate::{InRetryScope, ignore};
+use crate::ignore;
 
 /// An input that a step can take in halves.
 pub trait Split: Sized {
@@ -115,7 +115,7 @@ pub fn with_split<I: Split, T, E: RetryError<M>, M, Step>(
 where
     Step: FnMut(&I) -> Result<T, E>,
 {
-    let (origin, mut pieces) = (ScopeOrigin::of::<Step>(), Pieces::new(input));
+    let (origin, mut pieces) = (ScopeOrigin::splitting::<Step>(), Pieces::new(input));
     std::iter::from_fn(move || {
         Retry::new().next_piece(origin, &mut pieces, &mut (), &mut |(), piece| step(piece))
     })
@@ -134,7 +134,7 @@ impl<'a, R> Retry<'a, R> {
         Step: FnMut(&mut S, &I) -> Result<T, E>,
         R: Recognise<E, M>,
     {
-        let (origin, mut pieces) = (ScopeOrigin::of::<Step>(), Pieces::new(input));
+        let (origin, mut pieces) = (ScopeOrigin::splitting::<Step>(), Pieces::new(input));
         std::iter::from_fn(move || self.next_piece(origin, &mut pieces, state, &mut step))
     }
 
@@ -152,7 +152,7 @@ impl<'a, R> Retry<'a, R> {
     {
         AsyncPieces {
             retry: self,
-            origin: ScopeOrigin::of::<Step>(),
+            origin: ScopeOrigin::splitting::<Step>(),
             pieces: Pieces::new(input),
             state,
             step,
@@ -172,7 +172,8 @@ impl<'a, R> Retry<'a, R> {
     {
         loop {
             let (piece, _) = pieces.current.as_ref()?;
-            let outcome = attempt(origin, true, state, |state| step(state, piece));
+            let outcome =
+                self.attempt(origin, pieces.attempts.next(true), state, |state| step(state, piece));
             if let item @ Some(_) = pieces.after(self, outcome) {
                 return item;
             }
@@ -199,18 +200,26 @@ impl<S: Checkpoint, I: Split, E, Step, M, R: Recognise<E, M>> AsyncPieces<'_, S,
     where
         Step: AsyncFnMut(&mut S, &I) -> Result<T, E>,
     {
+        self.pieces.current.as_ref()?;
+        let turn = self.retry.take_turn().await;
         loop {
             let (piece, _) = self.pieces.current.as_ref()?;
             let saved = self.state.checkpoint();
-            let outcome =
-                InRetryScope::new(self.origin, true, (self.step)(self.state, piece)).await;
+            let outcome = self
+                .retry
+                .attempt_async(
+                    self.origin,
+                    self.pieces.attempts.next(true),
+                    (self.step)(self.state, piece),
+                )
+                .await;
             if outcome.is_err() {
                 self.state.restore(saved);
             }
             if let item @ Some(_) = self.pieces.after(&self.retry, outcome) {
                 return item;
             }
-            pause(self.retry.task.filter(|_| self.pieces.attempts.should_wait)).await;
+            pause(turn.as_ref().filter(|_| self.pieces.attempts.should_wait)).await;
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Capture that cannot start: one warning, a note in the CSV, and HOST recording as before.
 
 use std::fs;
+use std::process::Command;
 
 use cudarc::cupti::sys::CUptiResult;
 
@@ -58,6 +59,31 @@ fn an_error_of_a_later_cupti_is_given_by_number() {
 #[test]
 fn a_callback_that_cannot_be_enabled_ends_the_subscription() {
     assert_fails(captured(on_both).env("ENABLE_RESULT", "1"), "when enabling");
+}
+
+#[test]
+fn a_cupti_that_does_not_fit_the_driver_gives_way_to_the_next() {
+    let mut child = captured(on_both);
+    let unfit = "int cuptiSubscribe() { return 15; } void cuptiEnableCallback() {} void cuptiUnsubscribe() {}";
+    fs::create_dir(child.path("newer")).unwrap();
+    fs::write(child.path("newer/unfit.c"), unfit).unwrap();
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-fPIC", "unfit.c", "-o", "libcupti.so"]).current_dir(child.path("newer"));
+    assert!(cc.status().unwrap().success());
+    std::os::unix::fs::symlink("libcupti.so", child.path("libcupti.so.12")).unwrap();
+    let folders = std::env::join_paths([child.path("newer"), child.path("")]).unwrap();
+    child.env("LD_LIBRARY_PATH", folders).command.env_remove("RETRY_COVERAGE_CUPTI");
+    let run = child.run();
+    assert!(run.warnings().is_empty(), "{}", run.stderr);
+    assert_eq!(run.rows().kind("DEVICE").status("uncovered").totals(), (1, 200));
+}
+
+#[test]
+fn the_feature_brings_in_no_cudarc() {
+    let words = "tree --offline -p retry-coverage --features cuda -e normal,build --prefix none";
+    let tree = Command::new(env!("CARGO")).args(words.split(' ')).output().unwrap();
+    let tree = String::from_utf8(tree.stdout).unwrap();
+    assert!(tree.contains("libloading") && !tree.contains("cudarc"), "{tree}");
 }
 
 #[test]

@@ -108,3 +108,24 @@ fn an_exit_with_little_address_space_leaves_named_rows_or_the_journal() {
         }
     });
 }
+
+/// Rust forbids it, and it works on the system allocator, so programs do it.
+#[test]
+fn a_block_from_malloc_may_be_grown_and_freed_as_rusts_own() {
+    counts_exactly(1, || {
+        // Some have no room for a trailer, and some have room that holds anything.
+        for size in (1..200).chain([4096 - 16, 1 << 20]) {
+            // SAFETY: each block has this size, and is filled before it is read.
+            let adopted = |byte| unsafe {
+                let block = black_box(libc::malloc(size)).cast::<u8>();
+                block.write_bytes(byte, libc::malloc_usable_size(block.cast()));
+                Vec::from_raw_parts(block, size, size)
+            };
+            drop(adopted(0xff));
+            let mut grown = adopted(7);
+            grown.extend([7; 300]);
+            assert!(grown.len() == size + 300 && grown.iter().all(|&byte| byte == 7));
+        }
+        allocate_once(8);
+    });
+}

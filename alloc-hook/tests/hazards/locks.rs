@@ -3,7 +3,7 @@
 use std::backtrace::Backtrace;
 use std::ffi::{CString, c_void};
 use std::hint::black_box;
-use std::process::{self, Command};
+use std::process;
 use std::sync::Barrier;
 use std::{fs, io, mem, panic};
 
@@ -106,7 +106,7 @@ fn libraries_come_and_go_while_threads_record_through_them() {
     let build = |child: &crate::Workload, name: &str| {
         fs::write(child.path("plugin.c"), format!("void {name}(void (*f)(void)) {{ f(); }}"))
             .unwrap();
-        let mut cc = Command::new("cc");
+        let mut cc = crate::support::c_compiler();
         cc.args(["-shared", "-fPIC", "-nostdlib", "-g", "plugin.c"]).current_dir(child.path(""));
         assert!(cc.status().expect("a C compiler named cc is needed").success());
         fs::read(child.path("a.out")).unwrap()

@@ -6,6 +6,7 @@
 
 mod blocks;
 mod files;
+mod libraries;
 mod locks;
 mod os;
 mod stacks;

@@ -97,3 +97,20 @@ fn leaks_are_listed_by_consumer_and_site_and_stay_usable() {
     page.fill(1);
     assert_eq!(**page, [1; 30]);
 }
+
+#[test]
+fn one_load_is_cancelled_and_waited_for_while_its_task_carries_on() {
+    bounded(|| {
+        let pool = patient_pool(100);
+        let (other, task) = (pool.task(), pool.task());
+        let _held = other.consumer("other").grant(80).unwrap();
+        let (load, kept) = (task.load("prefetch"), task.load("kept"));
+        let control = load.control();
+        let thread = thread::spawn(move || (cause(load.page(50)), load.is_cancelled()));
+        assert!(!control.wait(Duration::from_millis(30)));
+        control.cancel();
+        assert!(control.wait(FOREVER));
+        assert_eq!(thread.join().unwrap(), (Cause::Closed, true));
+        assert!(!kept.is_cancelled() && kept.page(10).is_ok());
+    });
+}

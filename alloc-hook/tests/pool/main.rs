@@ -3,6 +3,8 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::result_large_err, reason = "boxing an error would allocate")]
 
+mod broken_spills;
+mod crowds;
 mod fixtures;
 mod futures;
 mod loads;

@@ -4,7 +4,10 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use retry_coverage::pool::Pool;
-use retry_coverage::{OutOfMemory, Retry, label, with_retry, with_split};
+use retry_coverage::{
+    Kind, OutOfMemory, Retry, label, record_release_in, record_reserve_in, set_reserved,
+    with_retry, with_split,
+};
 
 use crate::fixtures::device_pool;
 use crate::support::{allocate_once, workload};
@@ -69,4 +72,58 @@ fn a_step_that_succeeds_at_once_and_a_refusal_allocate_nothing() {
     let rows = run.rows().label("rows");
     assert_eq!(rows.status("covered").totals(), (0, 0));
     assert_eq!(rows.status("uncovered").totals(), (1, 77));
+}
+
+#[test]
+fn each_kind_has_its_own_reservations() {
+    let run = workload(|| {
+        record_reserve_in(Kind::Device, "join", 700);
+        record_reserve_in(Kind::Host, "join", 300);
+        record_release_in(Kind::Device, "join", 700);
+        record_reserve_in(Kind::Device, "join", 500);
+    })
+    .run();
+    let reserved = |kind| run.rows().status("usage").kind(kind).only().reserved_bytes;
+    assert_eq!((reserved("HOST"), reserved("DEVICE")), (Some(300), Some(700)));
+    assert_eq!(run.rows().status("warning").len(), 0);
+}
+
+#[test]
+fn a_level_replaces_what_a_consumer_had_reserved() {
+    let run = workload(|| {
+        record_reserve_in(Kind::Host, "other", 50);
+        [300, 900, 200].into_iter().for_each(|level| set_reserved("writer", level));
+        record_release_in(Kind::Host, "writer", 200);
+        set_reserved("writer", 0);
+        label("after", || set_reserved("writer", 600));
+    })
+    .run();
+    let reserved = |label| run.rows().status("usage").label(label).only().reserved_bytes;
+    assert_eq!((reserved(""), reserved("after")), (Some(950), Some(600)));
+    assert_eq!(run.rows().status("warning").len(), 0);
+}
+
+#[test]
+fn a_task_that_is_dropped_reports_what_it_holds_once() {
+    let run = workload(|| {
+        let (dropped, closed) = (Pool::new(1000).task(), Pool::new(1000).task());
+        let _held = (dropped.consumer("dropped").grant(300), closed.consumer("closed").grant(20));
+        closed.close(Duration::ZERO);
+        drop((dropped, closed));
+    })
+    .run();
+    assert_eq!(run.rows().status("leaked").totals(), (2, 320));
+}
+
+#[test]
+fn ending_a_task_its_consumers_and_their_grants_allocates_nothing() {
+    let run = workload(|| {
+        let task = Pool::new(10).task();
+        let (consumer, load) = (task.spilling_consumer("sorter", |_, _| Ok(())), task.load("scan"));
+        let grant = consumer.grant(5).unwrap();
+        label("end", || drop((consumer, load, grant, task)));
+        label("end", || allocate_once(77));
+    })
+    .run();
+    assert_eq!(run.rows().label("end").status("uncovered").totals(), (1, 77));
 }

@@ -19,7 +19,8 @@ fn partial_page(limit: usize, spillable: &[usize], largest: usize) -> (Vec<usize
     let page = task.consumer("sorter").page_within(10..=100).unwrap();
     let (tried, is_marked) = (log.take_requests(), page.is_last_resort());
     assert_eq!(Some(&page.size()), tried.last());
-    assert_eq!((page.size() + page.unused(), pool.used()), (100, 100));
+    let kept = if is_marked { 10 } else { 100 };
+    assert_eq!((page.size() + page.unused(), pool.used()), (kept, kept));
     drop(page);
     assert_eq!((pool.used(), log.live_blocks()), (0, 0));
     (tried, is_marked)
@@ -67,10 +68,10 @@ fn released_bytes_and_the_free_tail_count_their_overlap_once() {
 }
 
 #[test]
-fn only_a_page_from_the_last_try_is_marked() {
+fn every_page_that_the_allocator_cut_to_the_least_size_is_marked() {
     assert_eq!(partial_page(150, &[20], 10), (vec![100, 100, 50, 20, 10], true));
-    assert_eq!(partial_page(110, &[], 10), (vec![100, 10], false));
-    assert_eq!(partial_page(110, &[10], 10), (vec![100, 100, 10], false));
+    assert_eq!(partial_page(110, &[], 10), (vec![100, 10], true));
+    assert_eq!(partial_page(110, &[10], 10), (vec![100, 100, 10], true));
     let (pool, _) = device_pool(10, |_, _| true);
     assert!(!pool.task().consumer("exact").page_within(10..=100).unwrap().is_last_resort());
 }

@@ -4,6 +4,7 @@ use std::sync::{Barrier, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
+use retry_coverage::pool::Pool;
 use retry_coverage::{Cause, OutOfMemory, with_retry, with_split};
 
 use crate::fixtures::{bounded, cache, cache_with, cause, let_others_block, patient_pool};
@@ -157,3 +158,23 @@ fn many_tasks_that_want_more_than_the_pool_all_finish() {
         assert_eq!(pool.used(), 0);
     });
 }
+
+#[test]
+fn the_forms_that_never_wait_take_the_arguments_of_those_that_do() {
+    let pool = Pool::new(1000);
+    let task = pool.task();
+    let consumer = task.consumer("scan");
+    let exact = consumer.try_page_exact(600).unwrap();
+    assert!(consumer.try_page_exact(600).is_err());
+    let rest = consumer.try_page_within(100..=600).unwrap();
+    assert_eq!((exact.size(), rest.size()), (600, 400));
+}
+
+/// These had the traits in release 1, and the pool's insides must not take them away.
+const _: () = {
+    use retry_coverage::pool::{Closed, Grant, Page, Task};
+    use std::panic::{RefUnwindSafe, UnwindSafe};
+
+    const fn is_portable<T: Send + Sync + Unpin + UnwindSafe + RefUnwindSafe>() {}
+    is_portable::<(Pool, Task, Grant, Page, Closed, retry_coverage::RetryFailure<u8>)>();
+};

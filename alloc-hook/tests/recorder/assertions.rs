@@ -5,8 +5,8 @@ use std::sync::Barrier;
 use std::thread;
 
 use retry_coverage::{
-    Context, Kind, assert_holds_at_most, assert_no_uncovered_above, ignore, record_alloc,
-    record_free, scope,
+    Context, Kind, assert_all_threads_hold_at_most, assert_holds_at_most,
+    assert_no_uncovered_above, ignore, record_alloc, record_free, scope,
 };
 
 use crate::support::{allocate_once, failure, hold, with_recording_on_and_off, workload};
@@ -162,5 +162,21 @@ fn a_context_from_before_an_assertion_or_from_an_inner_one_hides_nothing() {
             inner.run(|| allocate_once(1 << 20));
         };
         assert!(over_the_limit(&through_inner).contains("allocate_once"));
+    });
+}
+
+#[test]
+fn only_the_form_for_all_threads_counts_an_engines_own_workers() {
+    with_recording_on_and_off(|| {
+        let (all_hold, megabyte) = (Barrier::new(3), 1 << 20);
+        let work = || (hold(3 * megabyte), all_hold.wait());
+        let engine = || thread::scope(|workers| (0..3).for_each(|_| drop(workers.spawn(work))));
+        assert_holds_at_most(megabyte, engine);
+        assert_all_threads_hold_at_most(10 * megabyte, engine);
+        let message = failure(|| assert_all_threads_hold_at_most(8 * megabyte, engine));
+        assert!(
+            message.contains("support::hold") && message.contains(": 9437184 bytes"),
+            "{message}"
+        );
     });
 }

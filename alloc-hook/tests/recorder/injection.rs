@@ -5,7 +5,9 @@ use std::hint::black_box;
 use std::sync::Barrier;
 use std::thread;
 
-use retry_coverage::inject::{fail_each_allocation, force_retries, force_splits};
+use retry_coverage::inject::{
+    fail_each_allocation, fail_each_allocation_if_any, force_retries, force_splits,
+};
 use retry_coverage::pool::Pool;
 use retry_coverage::{
     Context, Kind, OutOfMemory, Retry, check_alloc, ignore, scope, with_retry, with_split,
@@ -83,6 +85,8 @@ fn failing_each_allocation_passes_a_restored_step_and_catches_one_that_repeats_r
         assert!(message.contains("[0, 0, 1, 2, 3, 4]"), "{message}");
         let message = failure(|| fail_each_allocation(|| allocate_once(8)));
         assert!(message.contains("nothing was injected"), "{message}");
+        assert_eq!(fail_each_allocation_if_any(|| allocate_once(8)), 0);
+        assert_eq!(fail_each_allocation_if_any(|| with_retry(reserve).unwrap()), 1);
     });
 }
 

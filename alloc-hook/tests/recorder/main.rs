@@ -8,6 +8,7 @@ mod futures;
 mod injection;
 mod labels;
 mod memory;
+mod other_work;
 mod output;
 mod scopes;
 mod settings;

@@ -1,8 +1,9 @@
 //! The files that a process leaves.
 
 use std::fs;
+use std::hint::black_box;
 
-use crate::support::{allocate_once, workload};
+use crate::support::{allocate_once, hold, workload};
 
 #[test]
 fn a_normal_exit_leaves_the_csv_and_no_journal() {
@@ -26,6 +27,28 @@ fn a_stack_is_the_std_call_then_own_frames_with_relative_paths() {
     assert!(frames[1].contains("tests/support/mod.rs:"), "{frames:#?}");
     assert!(frames[1..].iter().all(|frame| frame.contains("recorder::")), "{frames:#?}");
     assert_eq!(rows.through("(/").len(), 0, "{:#?}", rows.through("(/"));
+}
+
+#[test]
+fn no_way_in_and_no_unwinder_leaves_a_frame_of_ours_in_a_stack() {
+    let mut child = workload(|| {
+        retry_coverage::label("ways in", || {
+            let mut grown = hold(1);
+            grown.reserve(100);
+            black_box((grown, vec![0_u8; black_box(10)]));
+            retry_coverage::record_alloc(retry_coverage::Kind::Device, 0x1000, 5);
+        });
+    });
+    for unwinder in ["tuned", "portable"] {
+        let rows = child.env("RETRY_COVERAGE_UNWINDER", unwinder).run().rows();
+        let rows = rows.label("ways in").status("uncovered");
+        assert_eq!(rows.len(), 4, "{rows:#?}");
+        for row in rows.iter() {
+            let own = usize::from(row.kind == "HOST");
+            assert!(row.frames()[own..].iter().all(|frame| frame.contains("/tests/")), "{row:#?}");
+        }
+        fs::remove_file(child.path("out.csv")).unwrap();
+    }
 }
 
 #[test]

@@ -29,7 +29,7 @@ pub fn workload(body: impl FnOnce()) -> Workload {
         process::exit(0);
     }
     let folder = Rc::new(TempDir::new().unwrap());
-    let mut command = Command::new(env::current_exe().unwrap());
+    let mut command = this_program();
     command.args([thread::current().name().unwrap(), "--exact", "--nocapture"]);
     for (name, _) in env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"RETRY_COVERAGE_") {
@@ -38,8 +38,24 @@ pub fn workload(body: impl FnOnce()) -> Workload {
     }
     command.env_remove("NEXTEST_TEST_NAME").env_remove("RUST_BACKTRACE").env(IS_CHILD, "1");
     command.env("RETRY_COVERAGE_OUT", folder.path().join("out.csv"));
+    // `.ci/preloaded` runs the tests again with every child under the preload library.
+    if let Some(library) = env::var_os("TEST_PRELOAD_LIBRARY") {
+        command.env("LD_PRELOAD", library);
+        command.env("RETRY_COVERAGE_INTERNAL_PRELOAD", env!("CARGO_MANIFEST_DIR"));
+    }
+    // And once more with that library lent to each, as under a plain `run`.
+    command.envs(env::var_os("TEST_LENT_LIBRARY").map(|it| ("RETRY_COVERAGE_INTERNAL_LENT", it)));
     command.current_dir(folder.path()).stdin(Stdio::null());
     Workload { command, folder }
+}
+
+/// Under `.ci/arm`, the kernel cannot start it without the emulator.
+fn this_program() -> Command {
+    let mut words =
+        env::var_os("TEST_EMULATOR").into_iter().chain([env::current_exe().unwrap().into()]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
+    command
 }
 
 /// A child to start. It works in a temporary folder, and records to `out.csv` there.

@@ -41,3 +41,7 @@ pub fn with_recording_on_and_off(body: impl FnOnce()) {
     workload.command.env_remove("RETRY_COVERAGE_OUT");
     workload.run();
 }
+
+pub fn c_compiler() -> std::process::Command {
+    std::process::Command::new(std::env::var_os("TEST_CC").unwrap_or("cc".into()))
+}

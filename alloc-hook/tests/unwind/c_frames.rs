@@ -2,7 +2,6 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::fs;
-use std::process::Command;
 
 use crate::chain::{Chain, resume};
 use crate::support::Workload;
@@ -19,16 +18,22 @@ pub const BUILDS: usize = FLAGS.len();
 pub fn provide(workload: &mut Workload) {
     let source = workload.path("frames.c");
     fs::write(&source, include_str!("frames.c")).unwrap();
-    let preloaded = (0..BUILDS).map(|build| {
-        let library = workload.path(&format!("preloaded{build}.so"));
-        let mut cc = Command::new("cc");
-        cc.args(["-shared", "-fPIC", "-g", &format!("-DOWN_NAME=only_in_build_{build}")]);
-        cc.args(FLAGS[build]).arg(&source).arg("-o").arg(&library);
-        assert!(cc.status().expect("a C compiler named cc is needed").success());
-        fs::copy(&library, workload.path(&format!("plugin{build}.so"))).unwrap();
-        format!("./preloaded{build}.so")
-    });
-    let preloaded = preloaded.collect::<Vec<_>>().join(":");
+    for (build, flags) in FLAGS.into_iter().enumerate() {
+        // All plugins ask for one address. An emulator would otherwise never use it again.
+        for (family, place) in
+            [("preloaded", None), ("plugin", Some("-Wl,-Ttext-segment=0x3000000000"))]
+        {
+            let mut cc = crate::support::c_compiler();
+            cc.args(["-shared", "-fPIC", "-g", &format!("-DOWN_NAME=only_in_build_{build}")]);
+            // On Arm, half of the builds sign their return addresses.
+            let is_signed = cfg!(target_arch = "aarch64") && build % 3 == 0;
+            cc.args(flags).args(place).args(is_signed.then_some("-mbranch-protection=standard"));
+            cc.arg(&source).arg("-o").arg(workload.path(&format!("{family}{build}.so")));
+            assert!(cc.status().expect("a C compiler named cc is needed").success());
+        }
+    }
+    let preloaded =
+        Vec::from_iter((0..BUILDS).map(|build| format!("./preloaded{build}.so"))).join(":");
     workload.env("LD_PRELOAD", preloaded);
 }
 

@@ -2,7 +2,11 @@
 //!
 //! `DIFFERENTIAL_STACKS` sets how many stacks each comparison takes, as `.ci/differential` does.
 
-#![cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+#![cfg(all(
+    target_os = "linux",
+    target_env = "gnu",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
 
 mod c_frames;
 mod chain;

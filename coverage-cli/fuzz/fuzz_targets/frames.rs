@@ -1,11 +1,16 @@
 //! Any text splits into frames that lose nothing, and each has an identity.
 
 #![no_main]
+#![allow(dead_code, reason = "the CLI's modules hold more than the names")]
 
 #[path = "../../src/analysis/identity.rs"]
 mod identity;
+#[path = "../../src/input"]
+mod input {
+    pub mod dataset;
+}
 
-use retry_coverage::data::frame::{self, Frame, SEPARATOR};
+use retry_coverage::format::frame::{self, Frame, SEPARATOR};
 
 libfuzzer_sys::fuzz_target!(|stack: &str| {
     let texts: Vec<_> = frame::split(stack).collect();

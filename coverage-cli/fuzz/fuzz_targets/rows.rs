@@ -1,20 +1,20 @@
 //! Any bytes are refused, or give a dataset that is the same once written and read again.
 
 #![no_main]
-#![allow(dead_code, reason = "the CLI's modules hold more than the reader")]
+#![allow(dead_code, unused_imports, reason = "the CLI's modules hold more than the reader")]
 
-#[path = "../../src/dataset.rs"]
-mod dataset;
-#[path = "../../src/input/fields.rs"]
-mod fields;
 #[path = "../../src/files.rs"]
 mod files;
-#[path = "../../src/input/rows.rs"]
-mod rows;
+#[path = "../../src/input"]
+mod input {
+    pub mod csv;
+    pub mod dataset;
+    pub mod spark_rapids;
+}
 
 fn merged(bytes: &[u8]) -> anyhow::Result<String> {
-    let (mut collector, mut text) = (dataset::Collector::default(), Vec::new());
-    rows::read(bytes, "out.csv".as_ref(), &mut collector)?;
+    let (mut collector, mut text) = (input::dataset::Collector::default(), Vec::new());
+    input::csv::read(bytes, "out.csv".as_ref(), &[], &mut collector)?;
     collector.finish().write_csv(&mut text).unwrap();
     Ok(String::from_utf8(text).unwrap())
 }

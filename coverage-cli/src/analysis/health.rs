@@ -1,11 +1,14 @@
 //! Whether a dataset is whole, and what is missing if it is not.
 
-use retry_coverage::data::row::Status;
+use retry_coverage::format::row::Status;
 use serde::Serialize;
 
 use crate::console;
-use crate::dataset::{Dataset, Entry};
-use crate::view::words::counted;
+use crate::input::dataset::{Dataset, Entry};
+use crate::words::counted;
+
+/// What follows from incomplete data, in every view.
+pub const DOUBT: &str = "Sites may be missing, and the true share covered may be higher or lower.";
 
 #[derive(Debug, Default, Serialize)]
 pub struct Health {
@@ -24,14 +27,14 @@ impl Health {
                 .fold(0, |sum: u64, entry| sum.saturating_add(entry.numbers.count))
         };
         let message = |entry: &Entry| match entry.numbers.count {
-            1 => entry.detail.clone(),
+            1 => entry.detail.to_string(),
             times => format!("{} ({times} times)", entry.detail),
         };
         let mut problems: Vec<_> = data.with_status(Status::Incomplete).map(message).collect();
         problems.extend(data.with_status(Status::Killed).map(|entry| {
             let program = if entry.detail.is_empty() { "a program" } else { &entry.detail };
             format!(
-                "{program} was killed or aborted ({}), so its figures are lower bounds",
+                "{program} was killed or aborted ({}), so it may have allocated more than was recorded",
                 counted(entry.numbers.count, "run")
             )
         }));
@@ -44,7 +47,7 @@ impl Health {
         let later = data.entries.iter().filter_map(|entry| entry.status.as_ref().err());
         warnings.extend(later.map(|status| format!("rows with the unknown status {status:?} are not shown; a later retry-coverage-cli may know it")));
         warnings.dedup();
-        let packages = data.with_status(Status::Started).map(|entry| entry.detail.clone());
+        let packages = data.with_status(Status::Started).map(|entry| entry.detail.to_string());
         let packages = packages.filter(|package| !package.is_empty()).collect();
         Self { processes: started, packages, problems, warnings }
     }

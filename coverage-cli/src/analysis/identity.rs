@@ -1,111 +1,61 @@
-//! A function's name without what changes between builds: hash, generic arguments, closure
-//! numbers and the choice of mangling.
+//! The names by which a dataset's frames are grouped.
 
 use foldhash::HashMap;
-use retry_coverage::data::frame::{Frame, split_outside_brackets};
+use retry_coverage::format::frame::Frame;
+pub use retry_coverage::format::function::canonical;
+use retry_coverage::format::function::with_arguments;
+use retry_coverage::format::row::Status;
 
-/// Each frame's canonical name. An inlined function has a bare one, and takes its full name if
-/// exactly one function of its file is known by that.
+use crate::input::dataset::Dataset;
+
+/// Each frame's canonical name, which is what a glob is matched against.
 pub fn of_frames(frames: &[Frame<'_>]) -> Vec<String> {
-    let names: Vec<_> = frames.iter().map(|frame| canonical(frame.function)).collect();
-    let mut full = HashMap::default();
-    for (frame, name) in frames.iter().zip(&names) {
-        if let Some((file, (_, bare))) = frame.file.zip(name.rsplit_once("::")) {
-            full.entry((file, bare)).or_insert(Some(name)).take_if(|known| *known != name);
+    under_headers(frames, &vec![None; frames.len()])
+}
+
+/// The same with the arguments of each function's `impl`, which make a site's name.
+pub fn of_sites(frames: &[Frame<'_>], data: &Dataset) -> Vec<String> {
+    let (mut headers, mut by_symbol) = (vec![None; frames.len()], HashMap::default());
+    for entry in data.with_status(Status::Impl) {
+        for id in &entry.stack {
+            let Frame { function, file, .. } = frames[id.index()];
+            headers[id.index()] = Some(&*entry.detail);
+            let known = by_symbol.entry((function, file)).or_insert(Some(&*entry.detail));
+            known.take_if(|known| *known != &*entry.detail || !function.contains("::"));
         }
     }
-    let named = frames.iter().zip(&names);
-    named
-        .map(|(frame, name)| {
-            frame.file.and_then(|file| *full.get(&(file, name.as_str()))?).unwrap_or(name).clone()
-        })
+    // A line of a macro that the function uses lies outside its block.
+    for (header, frame) in headers.iter_mut().zip(frames) {
+        *header = header.or_else(|| *by_symbol.get(&(frame.function, frame.file))?);
+    }
+    let names = under_headers(frames, &headers).into_iter().zip(headers);
+    names
+        .map(|(name, header)| header.map_or(name.clone(), |it| with_arguments(&name, it)))
         .collect()
 }
 
-/// Empty for a closure whose name says nothing of the function around it.
-pub fn canonical(function: &str) -> String {
-    if !function.contains("::")
-        && !function.starts_with(['<', '{'])
-        && function.contains(['.', '$'])
-    {
-        return jvm(function);
-    }
-    path(function, 0)
-}
-
-/// Types nested deeper than this are left as they are, which bounds the recursion.
-const DEEPEST: u32 = 8;
-
-fn path(name: &str, depth: u32) -> String {
-    let mut parts: Vec<String> = Vec::new();
-    let mut rest = Some(name);
-    while let Some(text) = rest {
-        let (segment, after) = split_outside_brackets(text, "::")
-            .map_or((text, None), |(first, after)| (first, Some(after)));
-        rest = after;
-        let is_hash = segment.len() == 17
-            && segment.starts_with('h')
-            && segment[1..].bytes().all(|byte| byte.is_ascii_hexdigit());
-        match segment.strip_prefix('<').and_then(|inner| inner.strip_suffix('>')) {
-            // Legacy mangling names an impl after its module when the type is from another one.
-            Some(inner) if inner.starts_with("impl ") => {
-                parts = vec![match split_outside_brackets(&inner[5..], " for ") {
-                    Some((name, on)) => qualified(on, name, depth),
-                    None => type_name(&inner[5..], depth),
-                }];
-            }
-            Some(inner) if parts.is_empty() => {
-                parts.push(match split_outside_brackets(inner, " as ") {
-                    Some((on, name)) => qualified(on, name, depth),
-                    None => type_name(inner, depth),
-                })
-            }
-            Some(_generic_arguments) => {}
-            None if is_hash || segment.starts_with('{') => {}
-            None => {
-                let end = segment.find(['<', '[']).filter(|&end| end > 0).unwrap_or(segment.len());
-                parts.push(segment[..end].to_owned());
-            }
+/// An inlined function has a bare name, and takes its full one if exactly one function of its file
+/// and its header is known by that.
+fn under_headers(frames: &[Frame<'_>], headers: &[Option<&str>]) -> Vec<String> {
+    let names: Vec<_> = frames.iter().map(|frame| canonical(frame.function)).collect();
+    let all = || frames.iter().zip(&names).zip(headers);
+    let mut full = HashMap::default();
+    for ((frame, name), header) in all() {
+        if let Some((file, (_, bare))) = frame.file.zip(name.rsplit_once("::")) {
+            full.entry((file, bare, header)).or_insert(Some(name)).take_if(|known| *known != name);
         }
     }
-    parts.join("::")
-}
-
-fn qualified(on: &str, name: &str, depth: u32) -> String {
-    format!("<{} as {}>", type_name(on, depth), type_name(name, depth))
-}
-
-fn type_name(name: &str, depth: u32) -> String {
-    if depth > DEEPEST {
-        return name.to_owned();
-    }
-    if let Some(prefix) =
-        ["&mut ", "&", "*const ", "*mut ", "dyn "].iter().find(|prefix| name.starts_with(**prefix))
-    {
-        return format!("{prefix}{}", type_name(&name[prefix.len()..], depth + 1));
-    }
-    // What such a type is made of are generic arguments in all but spelling.
-    match name.as_bytes() {
-        [b'[', ..] if split_outside_brackets(&name[1..], ";").is_some() => "[_; _]".into(),
-        [b'[', ..] => "[_]".into(),
-        [b'(', ..] => "(..)".into(),
-        [b'f', b'n', b'(', ..] => "fn(..)".into(),
-        _ => path(
-            split_outside_brackets(name, "+").map_or(name, |(first, _)| first.trim_end()),
-            depth + 1,
-        ),
-    }
-}
-
-/// Scala's `Class$.$anonfun$method$2` and Java's `Class.lambda$method$0` are `Class.method`.
-fn jvm(function: &str) -> String {
-    let is_name = |part: &&str| {
-        !matches!(*part, "anonfun" | "lambda" | "adapted")
-            && !part.bytes().all(|byte| byte.is_ascii_digit())
+    let named = |((frame, name), header): ((&Frame<'_>, &String), _)| {
+        frame
+            .file
+            .and_then(|file| *full.get(&(file, name.as_str(), header))?)
+            .unwrap_or(name)
+            .clone()
     };
-    let plain = |part: &str| match part.contains('$') {
-        true => part.split('$').filter(is_name).collect::<Vec<_>>().join("$"),
-        false => part.to_owned(),
-    };
-    function.split('.').map(plain).collect::<Vec<_>>().join(".")
+    all().map(named).collect()
+}
+
+/// `Type::Trait::method` for `<Type as Trait>::method`, which a glob can match by its type.
+pub fn unqualified(canonical: &str) -> String {
+    canonical.trim_start_matches(['<', '&']).replacen(" as ", "::", 1).replace('>', "")
 }

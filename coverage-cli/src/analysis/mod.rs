@@ -1,115 +1,63 @@
 //! From rows to ranked sites.
 
+mod grouping;
+pub mod growth;
 pub mod health;
 pub mod identity;
+mod most;
+mod named_scopes;
+mod options;
 mod ownership;
+pub mod parts;
+pub mod scope_audit;
 pub mod site;
-mod sort;
+mod totals;
 
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use foldhash::HashMap;
+use foldhash::HashSet;
 use retry_coverage::Kind;
-use retry_coverage::data::frame::{Frame, UNKNOWN};
-use retry_coverage::data::row::{Numbers, Status};
+use retry_coverage::format::frame::{Frame, UNKNOWN};
+use retry_coverage::format::row::{OnFailure, Status};
 
-use crate::dataset::{Dataset, Entry};
-use crate::inject::verdicts::Campaign;
-use crate::settings::Settings;
+use crate::input::dataset::{Dataset, Entry};
+use crate::input::verdicts::Campaign;
+use crate::settings::{Settings, Sort};
+use crate::site_name::Language;
+use grouping::Grouping;
 use health::Health;
+pub use options::Options;
 use ownership::Owner;
-use site::{Member, Site};
-pub use sort::Sort;
-
-#[derive(clap::Args, Default)]
-#[command(next_help_heading = "Sites")]
-pub struct Options {
-    /// The crates, paths or functions that are your code [default: the workspace]
-    #[arg(long, value_name = "GLOB", env = "RETRY_COVERAGE_OWN")]
-    own: Vec<String>,
-    /// Allocation helpers to step over, so that their callers are the sites
-    #[arg(long, value_name = "GLOB", env = "RETRY_COVERAGE_SKIP")]
-    skip: Vec<String>,
-    /// What to rank by and draw [default: rank by held, draw bytes]
-    #[arg(long, value_name = "WEIGHT", env = "RETRY_COVERAGE_SORT")]
-    sort: Option<Sort>,
-}
-
-impl Options {
-    /// Each is the flags', or the settings' where no flag was given.
-    fn own_and_skip<'a>(&'a self, settings: &'a Settings) -> (&'a [String], &'a [String]) {
-        let own = if self.own.is_empty() { &settings.own } else { &self.own };
-        let skip = if self.skip.is_empty() { &settings.skip } else { &self.skip };
-        (own, skip)
-    }
-
-    /// What decides a site, as flags for a command that must find the same ones.
-    pub fn flags(&self, settings: &Settings) -> Vec<String> {
-        let (own, skip) = self.own_and_skip(settings);
-        let own = own.iter().map(|glob| format!("--own={glob}"));
-        own.chain(skip.iter().map(|glob| format!("--skip={glob}"))).collect()
-    }
-}
-
-/// One kind's totals.
-#[derive(Default)]
-pub struct Totals {
-    pub covered: Numbers,
-    /// At sites.
-    pub uncovered: Numbers,
-    /// Uncovered, with no own frame: the test harness and the like. No part of the share.
-    pub foreign: Numbers,
-    /// Uncovered, and too small to have been unwound.
-    pub skipped: Numbers,
-    pub sites: usize,
-    pub scopes: usize,
-    /// Capture of this kind was asked for, and did not happen.
-    pub is_uncaptured: bool,
-}
-
-impl Totals {
-    pub fn is_empty(&self) -> bool {
-        [self.covered, self.uncovered, self.foreign, self.skipped]
-            .iter()
-            .all(|numbers| numbers.count == 0)
-    }
-
-    pub fn bytes(&self) -> u64 {
-        [self.covered, self.uncovered, self.skipped]
-            .iter()
-            .filter_map(|numbers| numbers.bytes)
-            .fold(0, u64::saturating_add)
-    }
-
-    /// `None` if no sizes are known.
-    pub fn percent_of_bytes(&self) -> Option<f64> {
-        let is_known =
-            self.bytes() > 0 && (self.uncovered.count == 0 || self.uncovered.bytes.is_some());
-        is_known.then(|| self.covered.bytes.unwrap_or(0) as f64 * 100.0 / self.bytes() as f64)
-    }
-
-    /// Functions that open a scope, as a share of those and the uncovered sites.
-    pub fn percent_of_sites(&self) -> Option<f64> {
-        // A file without sizes lists no scopes either.
-        (self.sites + self.scopes > 0 && (self.sites == 0 || self.uncovered.bytes.is_some()))
-            .then(|| self.scopes as f64 * 100.0 / (self.sites + self.scopes) as f64)
-    }
-}
+use site::Site;
+use totals::AllTotals;
+pub use totals::{Totals, Unmeasured};
 
 pub struct Analysis<'a> {
     pub data: &'a Dataset,
     /// By `FrameId`.
     pub frames: Vec<Frame<'a>>,
+    /// By `FrameId`: the name by which a frame is grouped, and whose code it is.
+    names: Vec<String>,
+    owners: Vec<Owner>,
     pub health: Health,
-    /// `None` unless the user chose.
+    /// `None` unless the user chose, or the data does not say what anything held.
     pub sort: Option<Sort>,
-    /// Uncovered, worst first.
+    /// Whether test code counts as the product's.
+    pub include_tests: bool,
+    /// The product's uncovered sites, worst first.
     pub sites: Vec<Site<'a>>,
+    /// The product's sites that abort inside a scope, worst first.
+    pub aborts: Vec<Site<'a>>,
+    /// Test code's sites of both those sorts, in that order.
+    pub tests: Vec<Site<'a>>,
+    /// The sites of all other covered requests.
+    pub in_scope: Vec<Site<'a>>,
     pub leaks: Vec<Site<'a>>,
     pub scopes: Vec<Site<'a>>,
     /// Uncovered rows with no own frame.
     pub foreign: Vec<&'a Entry>,
+    pub by_label: AllTotals<'a>,
     /// Verdicts from `inject`.
     pub campaign: Option<Campaign>,
 }
@@ -120,16 +68,27 @@ impl<'a> Analysis<'a> {
         let frames: Vec<_> = data.frames.iter().map(|text| Frame::parse(text)).collect();
         let names = identity::of_frames(&frames);
         let (own, skip) = options.own_and_skip(settings);
-        let (owners, owns_nothing) = ownership::judge(&frames, &names, own, skip)?;
-        let sort = options.sort.or(settings.sort);
+        let has_source = data.with_status(Status::Source).next().is_some();
+        let (owners, owns_nothing) = ownership::judge(&frames, &names, own, skip, has_source)?;
+        let names = identity::of_sites(&frames, data);
+        let knows_holdings =
+            |entry: &Entry| entry.numbers.most_bytes.or(entry.numbers.peak_bytes).is_some();
+        let fallback = (!data.entries.iter().any(knows_holdings)).then_some(Sort::Bytes);
+        let sort = options.sort.or(settings.sort).or(fallback);
+        let include_tests = options.include_tests || settings.include_tests;
         let grouping = Grouping {
+            include_tests,
             data,
             frames: &frames,
             names: &names,
             owners: &owners,
             sort: sort.unwrap_or_default(),
         };
-        let (sites, foreign) = grouping.sites(Status::Uncovered);
+        let (mut sites, foreign) = grouping.sites(Status::Uncovered);
+        let mut aborts = grouping.sites(Status::AbortsInScope).0;
+        let is_apart = |site: &mut Site<'_>| site.in_test && !include_tests;
+        let tests = sites.extract_if(.., is_apart).chain(aborts.extract_if(.., is_apart)).collect();
+        let in_scope = grouping.sites(Status::InScope).0;
         let scopes = grouping.sites(Status::Covered).0;
         let leaks = Grouping { sort: Sort::Bytes, ..grouping }.sites(Status::Leaked).0;
         let mut health = Health::of(data);
@@ -146,101 +105,92 @@ impl<'a> Analysis<'a> {
             );
         }
         health.tell();
-        Ok(Self { data, frames, health, sort, sites, leaks, scopes, foreign, campaign: None })
+        let analysis = Self {
+            data,
+            frames,
+            names,
+            owners,
+            health,
+            sort,
+            include_tests,
+            sites,
+            aborts,
+            tests,
+            in_scope,
+            leaks,
+            scopes,
+            foreign,
+            by_label: AllTotals::new(),
+            campaign: None,
+        };
+        Ok(Self { by_label: totals::of(&analysis), ..analysis })
     }
 
-    pub fn sites_of(&self, kind: Kind) -> impl Iterator<Item = &Site<'a>> + Clone {
-        self.sites.iter().filter(move |site| site.kind == kind)
+    /// The sites of those rows of a status that `is_wanted` picks, largest by `sort` first.
+    pub fn sites_among(
+        &self,
+        status: Status,
+        sort: Sort,
+        is_wanted: impl Fn(&Entry) -> bool,
+    ) -> Vec<Site<'a>> {
+        let Self { data, frames, names, owners, .. } = self;
+        Grouping { data, frames, names, owners, sort, include_tests: true }
+            .sites_among(status, is_wanted)
+            .0
     }
 
-    pub fn totals(&self, kind: Kind) -> Totals {
-        fn sum<'e>(kind: Kind, entries: impl Iterator<Item = &'e Entry>) -> Numbers {
-            let mut total = Numbers::default();
-            entries.filter(|entry| entry.kind == kind).for_each(|entry| total.add(entry.numbers));
-            total
-        }
-        Totals {
-            covered: sum(kind, self.data.with_status(Status::Covered)),
-            uncovered: sum(
-                kind,
-                self.sites.iter().flat_map(|site| &site.members).map(|member| member.entry),
-            ),
-            foreign: sum(kind, self.foreign.iter().copied()),
-            skipped: sum(kind, self.data.with_status(Status::Skipped)),
-            is_uncaptured: kind == Kind::Device
-                && self.data.with_status(Status::Incomplete).any(|entry| entry.kind == kind),
-            sites: self.sites_of(kind).count(),
-            scopes: self.scopes.iter().filter(|scope| scope.kind == kind).count(),
-        }
+    /// The product's sites of one status, then test code's.
+    pub fn with_tests(&self, status: Status) -> impl Iterator<Item = &Site<'a>> + Clone {
+        self.sites
+            .iter()
+            .chain(&self.aborts)
+            .chain(&self.tests)
+            .filter(move |site| site.status == status)
     }
-}
 
-struct Grouping<'a, 'b> {
-    data: &'a Dataset,
-    frames: &'b [Frame<'a>],
-    names: &'b [String],
-    owners: &'b [Owner],
-    sort: Sort,
-}
+    /// Every site that a report lists, the product's first.
+    pub fn listed(&self) -> impl Iterator<Item = &Site<'a>> + Clone {
+        let (leaks, of_tests) =
+            self.leaks.split_at(self.leaks.partition_point(|leak| !self.is_apart(leak.in_test)));
+        self.sites.iter().chain(&self.aborts).chain(leaks).chain(&self.tests).chain(of_tests)
+    }
 
-impl<'a> Grouping<'a, '_> {
-    /// The ranked sites of one status, and the rows that have none.
-    fn sites(&self, status: Status) -> (Vec<Site<'a>>, Vec<&'a Entry>) {
-        let (mut groups, mut foreign) = (HashMap::<_, Vec<_>>::default(), Vec::new());
-        for entry in self.data.with_status(status) {
-            let stack = entry
-                .stack
-                .iter()
-                .map(|id| (self.owners[id.index()], self.frames[id.index()].file.is_some()));
-            // A scope counts wherever it is opened, and no leak may go unlisted.
-            let anywhere = (status != Status::Uncovered && !entry.stack.is_empty()).then_some(0);
-            match ownership::site_in(stack).or(anywhere) {
-                Some(depth) => groups
-                    .entry((entry.kind, self.identity(entry, depth)))
-                    .or_default()
-                    .push(Member { entry, depth }),
-                None => foreign.push(entry),
-            }
-        }
-        let mut sites: Vec<_> = (groups.into_iter())
-            .map(|((kind, (function, file)), members)| {
-                let id = site::id(function, file);
-                let mut site =
-                    Site::new(status, function.to_owned(), id, members, self.frames, self.sort);
-                self.cap_holdings(kind, &mut site.numbers);
-                site
-            })
-            .collect();
-        sites.sort_by_cached_key(|site| {
-            (Reverse(self.sort.rank(&site.numbers)), site.kind, site.id.clone())
+    /// Whether something is left out of the shares for being test code.
+    pub fn is_apart(&self, in_test: bool) -> bool {
+        in_test && !self.include_tests
+    }
+
+    /// The product's sites that are most likely to kill a job: the largest of those that are not
+    /// known to fail safely.
+    pub fn most_dangerous(&self, count: usize) -> Vec<&Site<'a>> {
+        let mut sites = Vec::from_iter(self.sites.iter().chain(&self.aborts));
+        sites.retain(|site| {
+            // Null from `malloc` is safe only if someone checks for it.
+            (site.on_failure != OnFailure::Returns || Language::of(site.file()) == Language::C)
+                && site.numbers.max_bytes.is_some()
         });
-        (sites, foreign)
+        sites.sort_by_key(|site| Reverse(Sort::Most.rank(&site.numbers)));
+        sites.truncate(count);
+        sites
     }
 
-    /// Inlined functions have bare names, which need their file, and inlined closures have none.
-    fn identity(&self, entry: &Entry, depth: usize) -> (&str, Option<&'a str>) {
-        let file = self.frames[entry.stack[depth].index()].file;
-        let in_file = entry.stack[depth..].iter().filter(|id| self.frames[id.index()].file == file);
-        let name = in_file
-            .map(|id| self.names[id.index()].as_str())
-            .find(|name| !name.is_empty())
-            .unwrap_or("{closure}");
-        (name, file.filter(|_| site::is_bare(name)))
+    /// The functions that are known to have run: those in a stack, and those that opened a scope.
+    pub fn functions_that_ran(&self) -> HashSet<String> {
+        self.names.iter().cloned().collect()
     }
 
-    /// A site's stacks may have peaked in different processes. No site held more than a process did.
-    fn cap_holdings(&self, kind: Kind, numbers: &mut Numbers) {
-        // Entries are sorted by status, kind and then label, and the process's label is empty.
-        let first = self
-            .data
-            .entries
-            .partition_point(|entry| (&entry.status, entry.kind) < (&Ok(Status::Usage), kind));
-        let process = self.data.entries.get(first).filter(|entry| {
-            entry.status == Ok(Status::Usage) && entry.kind == kind && entry.label.is_empty()
-        });
-        if let Some(peak) = process.and_then(|process| process.numbers.peak_bytes) {
-            numbers.peak_bytes = numbers.peak_bytes.map(|held| held.min(peak));
-            numbers.gap_bytes = numbers.gap_bytes.map(|held| held.min(peak));
-        }
+    /// Whether there are stacks, and no frame of any is the user's.
+    pub fn is_all_foreign(&self) -> bool {
+        !self.foreign.is_empty()
+            && self.owners.iter().all(|it| matches!(it, Owner::Other | Owner::System))
+    }
+
+    /// The most memory that any process had resident.
+    pub fn resident_bytes(&self) -> Option<u64> {
+        self.data.with_status(Status::Resident).filter_map(|entry| entry.numbers.most_bytes).max()
+    }
+
+    pub fn totals(&self, kind: Kind) -> &Totals {
+        &self.by_label[&(kind, "")]
     }
 }

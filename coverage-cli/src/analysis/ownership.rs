@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 use globset::{GlobBuilder, GlobSet};
-use retry_coverage::data::frame::{Frame, dependency, is_toolchain_name};
+use retry_coverage::format::frame::{self, EXTERNAL, Frame, dependency, is_toolchain_name};
 
+use super::identity::unqualified;
 use crate::console;
 use crate::exit::Exit;
+use crate::input::spark_rapids;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Owner {
@@ -49,12 +51,16 @@ impl<'a> Pattern<'a> {
     fn matches(&mut self, frame: Frame<'_>, canonical: &str) -> bool {
         let package = frame.file.and_then(dependency);
         // A dependency's functions are often named after another crate's type, so its path decides.
-        let by_name = package.is_none() || self.text.contains("::") || self.text.starts_with('*');
-        let unqualified =
-            canonical.trim_start_matches(['<', '&']).replacen(" as ", "::", 1).replace('>', "");
+        let by_name = package.is_none_or(|package| package == EXTERNAL && frame.line.is_none())
+            || self.text.contains("::")
+            || self.text.starts_with('*');
+        let unqualified = unqualified(canonical);
+        let library =
+            frame.file.filter(|file| is_external(file)).and_then(|it| it.rsplit('/').next());
         let names = [frame.function, canonical, &unqualified].into_iter().filter(|_| by_name);
         let found = names
             .chain(package)
+            .chain(library)
             .chain(frame.file)
             .any(|text| self.globs.is_match(text.replace('-', "_")));
         self.used |= found;
@@ -62,12 +68,26 @@ impl<'a> Pattern<'a> {
     }
 }
 
+/// `has_source` says whether any program was built from the project.
 pub fn judge(
     frames: &[Frame<'_>],
     canonical: &[String],
     own: &[String],
     skip: &[String],
+    has_source: bool,
 ) -> Result<(Vec<Owner>, bool)> {
+    let may_be_own =
+        |frame: &Frame<'_>| !is_system(*frame) && frame.file.and_then(dependency).is_none();
+    let is_library = |frame: &Frame<'_>| !is_system(*frame) && frame.file.is_some_and(is_external);
+    let owns_libraries = own.is_empty()
+        && !has_source
+        && !frames.iter().any(may_be_own)
+        && frames.iter().any(is_library);
+    if owns_libraries {
+        console::warn(
+            "none of the code that ran is in this project, so every library counts as yours; choose with --own, or run this in the project's root and build it with -g",
+        );
+    }
     let mut own = own.iter().map(|text| Pattern::new("--own", text)).collect::<Result<Vec<_>>>()?;
     let mut skip =
         skip.iter().map(|text| Pattern::new("--skip", text)).collect::<Result<Vec<_>>>()?;
@@ -78,10 +98,14 @@ pub fn judge(
                 .fold(false, |found, pattern| pattern.matches(frame, canonical) | found)
         };
         let (is_chosen, is_skipped) = (any(&mut own), any(&mut skip));
+        let is_skipped = is_skipped
+            || spark_rapids::is_hook(frame.function)
+            || own.is_empty() && spark_rapids::is_helper(frame.function);
         let owner = match frame.file {
             _ if is_system(frame) => Owner::System,
             _ if is_chosen => Owner::Own,
             _ if !own.is_empty() => Owner::Other,
+            Some(file) if owns_libraries && is_external(file) => Owner::Own,
             Some(file) if dependency(file).is_some() => Owner::Other,
             Some(_) => Owner::Own,
             None => Owner::Perhaps,
@@ -101,8 +125,13 @@ pub fn judge(
     Ok((owners, !own.is_empty() && own.iter().all(|pattern| !pattern.used)))
 }
 
+/// Whether a file is in neither the project nor a package, or stands for an installed library.
+pub fn is_external(file: &str) -> bool {
+    dependency(file) == Some(EXTERNAL)
+}
+
 fn is_system(Frame { function, file, .. }: Frame<'_>) -> bool {
-    ["java.", "javax.", "jdk.", "sun.", "scala."]
+    ["java.", "javax.", "jdk.", "sun.", "scala.", "doctest_runner_"]
         .iter()
         .any(|package| function.starts_with(package))
         || function.contains(".access$")
@@ -111,9 +140,15 @@ fn is_system(Frame { function, file, .. }: Frame<'_>) -> bool {
                 file == "Native Method"
                     || dependency(file) == Some("std")
                     || file.starts_with("/rustc/")
+                    || is_external(file)
+                        && (frame::is_cpp_library_name(function)
+                            || file.rsplit('/').next().is_some_and(frame::is_c_runtime_library))
             }
             None => {
-                function.starts_with('[') || function.contains("+0x") || is_toolchain_name(function)
+                function.starts_with('[')
+                    || function.contains("+0x")
+                    || is_toolchain_name(function)
+                    || frame::is_cpp_library_name(function)
             }
         }
 }

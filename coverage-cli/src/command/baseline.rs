@@ -3,16 +3,17 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use retry_coverage::data::row::Status;
-use retry_coverage::data::text::visible;
+use retry_coverage::format::row::Status;
+use retry_coverage::format::text::visible;
 
 use crate::analysis::{Analysis, Options};
 use crate::exit::Exit;
+use crate::gate::Outcome;
 use crate::gate::baseline::Baseline;
-use crate::gate::matching;
+use crate::gate::rewrite::{Rewritten, rewrite};
 use crate::input::Inputs;
-use crate::settings::Settings;
-use crate::view::words::counted;
+use crate::settings::{Limits, Settings};
+use crate::words::counted;
 use crate::{console, files};
 
 /// Accept today's sites, so that `check` fails only on new ones
@@ -25,45 +26,51 @@ pub struct Args {
     #[arg(short, long, value_name = "BASELINE")]
     output: PathBuf,
     /// Remove nothing: for a run of only some of the tests
-    #[arg(long)]
-    add: bool,
+    #[arg(long, visible_alias = "add")]
+    partial: bool,
+    /// Accept that programs, tests or a kind of memory which the baseline saw are gone for good
+    #[arg(long, conflicts_with = "partial")]
+    prune: bool,
     #[command(flatten)]
     options: Options,
 }
 
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<Exit> {
-        let data = self.inputs.load()?;
+        let data = self.options.load(&self.inputs, settings)?;
         let analysis = Analysis::new(&data, &self.options, settings)?;
         ensure!(
             analysis.health.is_complete(),
-            "a baseline from incomplete data would miss sites; mend what the warnings name, and record again"
+            "a baseline from incomplete data would miss sites; fix what the warnings name, and record again"
         );
         let baseline = Baseline::read_or_new(&self.output)?;
-        let sites: Vec<_> = analysis.sites.iter().chain(&analysis.leaks).collect();
-        let entries = matching::entries_for(&sites, &baseline.sites);
+        let Outcome { flaws, lacks, .. } =
+            Outcome::of(&analysis, Some(&baseline), None, Limits::default());
+        let could_lose =
+            !self.partial && (!baseline.sites.is_empty() || !baseline.suite.kinds.is_empty());
+        let name = self.output.display();
+        ensure!(
+            !could_lose || flaws.is_empty(),
+            "{name} is unchanged, because {}. To start again from nothing, delete the file",
+            flaws.join(", and ")
+        );
+        ensure!(
+            !could_lose || self.prune || lacks.is_empty(),
+            "{name} is unchanged, because {}.\nIf this run is only a part of the suite, add --partial. If they are gone for good, add --prune",
+            lacks.join(", and ")
+        );
+        flaws.iter().for_each(console::warn);
 
         // Under RETRY_COVERAGE_MIN_SIZE, a site that is not seen may only be small.
-        let keeps_all = self.add || data.with_status(Status::Skipped).next().is_some();
-        // Someone wrote the reasons, and `inject`'s entries, by hand.
-        let is_written = |index: usize| {
-            baseline.sites[index].reason.is_some()
-                || baseline.sites[index].status == Status::Covered
-        };
-        let mut seen = vec![false; baseline.sites.len()];
-        entries.iter().flatten().for_each(|&index| seen[index] = true);
-        let (kept, removed): (Vec<_>, Vec<_>) = (0..seen.len())
-            .filter(|&index| !seen[index])
-            .partition(|&index| keeps_all || is_written(index));
-        let added = entries.iter().filter(|entry| entry.is_none()).count();
-        let today: Vec<_> = sites.into_iter().zip(entries).collect();
-        files::write_text(&self.output, &baseline.rewritten(&today, &kept)?)?;
+        let keeps_all =
+            self.partial || !self.prune && data.with_status(Status::Skipped).next().is_some();
+        let Rewritten { text, sites, added, removed, kept } =
+            rewrite(&baseline, &analysis, keeps_all)?;
+        files::write_text(&self.output, &text)?;
         console::print(&format!(
-            "{} accepts {}: {added} added, {} removed, {} kept though not seen\n",
+            "{} accepts {}: {added} added, {removed} removed, {kept} kept though not seen\n",
             visible(&self.output.to_string_lossy()),
-            counted((today.len() + kept.len()) as u64, "site"),
-            removed.len(),
-            kept.len(),
+            counted(sites as u64, "site"),
         ))?;
         Ok(Exit::Fine)
     }

@@ -9,41 +9,56 @@ use std::time::Duration;
 use std::{iter, thread};
 
 use anyhow::Result;
-use retry_coverage::data::row::Status;
-use retry_coverage::data::symbols::{Flaw, Symbols};
-use retry_coverage::data::text::visible;
+use retry_coverage::format::journal::Journal;
+use retry_coverage::format::row::Status;
+use retry_coverage::format::text::visible;
+use retry_coverage::symbols::Symbols;
 
 use crate::console::{self, BAD, BOLD};
-use crate::dataset::Collector;
 use crate::exit::Exit;
+use crate::input::dataset::Collector;
+use crate::input::recording::{self, Recording};
 use crate::input::{self, Found, NOT_LINKED};
-use crate::recording::{self, Recording};
+use crate::settings::Settings;
 
 /// Run a command, and say whether the allocator, symbols and line tables are there
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  retry-coverage doctor -- cargo test")]
+#[command(
+    after_help = "Examples:\n  retry-coverage doctor -- cargo test\n  retry-coverage doctor --preload -- ctest"
+)]
 pub struct Args {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    recording: recording::Flags,
 }
 
 /// What is wrong with one program.
 type Faults = BTreeSet<String>;
 
 impl Args {
-    pub fn run(self) -> Result<Exit> {
-        let recording = Recording::in_folder(&std::env::temp_dir())?;
+    pub fn run(self, settings: &Settings) -> Result<Exit> {
+        let method = self.recording.prepare(settings)?;
+        let recording = Recording::in_folder(&std::env::temp_dir(), &method)?;
         let (errors, writer) = io::pipe()?;
         let (sender, announced) = mpsc::channel();
         thread::spawn(move || announced_programs(errors).try_for_each(|name| sender.send(name)));
         let status = recording::run_to_end(
-            recording.command(&self.command).stdout(io::stderr()).stderr(writer),
+            recording.watched_command(&self.command).stdout(io::stderr()).stderr(writer),
         )?;
-        let mut programs = examine(&recording)?;
+        let journals = recording.read_journals()?;
+        let (mut programs, unlinked) =
+            (examine(&recording, &journals)?, recording.unlinked(&journals));
         // A daemon that the command left behind may keep the pipe open.
-        for name in iter::from_fn(|| announced.recv_timeout(Duration::from_secs(1)).ok()) {
-            programs.entry(name).or_insert_with(|| [NOT_LINKED.to_owned()].into());
+        let announced = iter::from_fn(|| announced.recv_timeout(Duration::from_secs(1)).ok());
+        let names = announced.chain(unlinked.keys().cloned());
+        for name in names.filter(|name| unlinked.get(name) != Some(&false)) {
+            let fault = match method.preload {
+                None => format!("{NOT_LINKED}, or add `--preload`"),
+                Some(_) => "the preload library was not loaded".into(),
+            };
+            programs.entry(name).or_insert_with(|| [fault].into());
         }
 
         let mut text = String::new();
@@ -52,14 +67,16 @@ impl Args {
             text.extend(
                 faults.iter().map(|fault| format!("  {BAD}problem:{BAD:#} {}\n", visible(fault))),
             );
-            text += if faults.is_empty() {
-                "  ok: the allocator is linked, and symbols and line tables are there\n"
-            } else {
-                ""
+            text += match method.preload {
+                _ if !faults.is_empty() => "",
+                None => "  ok: the allocator is linked, and symbols and line tables are there\n",
+                Some(_) => {
+                    "  ok: it is recorded, and no code of the project in it lacks line tables\n"
+                }
             };
         }
         if programs.is_empty() {
-            text += &format!("{BAD}problem:{BAD:#} {}\n", recording::NO_RECORDER);
+            text += &format!("{BAD}problem:{BAD:#} {}\n", recording::no_recorder(&method));
         }
         console::print(&text)?;
         if !status.success() {
@@ -77,8 +94,8 @@ fn file_name(path: &str) -> String {
     Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Passes stderr on, and notes each test binary that Cargo says it runs. One without the
-/// allocator leaves no other trace.
+/// Passes stderr on, and notes each test binary that Cargo says it runs. Under `--preload`, or
+/// with a runner on Cargo's command line, one that was not recorded leaves no other trace.
 fn announced_programs(errors: io::PipeReader) -> impl Iterator<Item = String> {
     let announced = |line: Vec<u8>| {
         let _ = io::stderr().write_all(&[&line, b"\n".as_slice()].concat());
@@ -88,31 +105,38 @@ fn announced_programs(errors: io::PipeReader) -> impl Iterator<Item = String> {
     BufReader::new(errors).split(b'\n').map_while(Result::ok).filter_map(announced)
 }
 
-fn examine(recording: &Recording) -> Result<BTreeMap<String, Faults>> {
-    let journals = recording.read_journals()?;
-    let symbols = Symbols::of(&journals, &[], |_, _| ());
+fn examine(recording: &Recording<'_>, journals: &[Journal]) -> Result<BTreeMap<String, Faults>> {
+    let symbols = Symbols::of(journals, &recording.keeper.paths(), |_, _| ());
     let mut programs = BTreeMap::<_, Faults>::new();
-    for journal in &journals {
-        let program = journal.modules.first();
+    for journal in journals {
+        let program = journal.program();
         let faults = programs
             .entry(file_name(program.map_or("unknown", |program| &program.path)))
             .or_default();
-        let flaw = program.and_then(|program| symbols.flaw(program)).map(Flaw::advice);
-        faults.extend(
-            flaw.map(|advice| format!("the allocator is linked, but the program {advice}")),
-        );
+        for module in &journal.modules {
+            let subject = match (Some(module) == program, &journal.root) {
+                (true, None) => "the allocator is linked, but the program".into(),
+                (true, Some(_)) => "the program".into(),
+                (_, None) => continue,
+                (_, Some(_)) => file_name(&module.path),
+            };
+            faults.extend(symbols.flaw(module).map(|flaw| format!("{subject} {}", flaw.advice())));
+        }
+        let notes = journal.notes.iter().filter(|note| note.incomplete);
+        faults.extend(notes.map(|note| note.message.clone()));
         faults.extend(journal.losses().map(str::to_owned));
-        faults.extend(
-            (!journal.finished)
-                .then(|| "it was killed or aborted, so its figures are lower bounds".to_owned()),
-        );
+        faults.extend((!journal.finished).then(|| {
+            "it was killed or aborted, so it may have allocated more than was recorded".to_owned()
+        }));
     }
+    let unseen = recording.blind_spots(journals);
+    programs.extend((!unseen.is_empty()).then(|| ("not recorded".into(), unseen)));
     // Programs that are deleted once they have run write their own rows.
     let mut collector = Collector::default();
-    if input::read_csv(&recording.csv(), &mut collector)? == Found::Rows {
+    if input::read_csv(&recording.csv(), &[], &mut collector)? == Found::Rows {
         let data = collector.finish();
         let notes = data.with_status(Status::Incomplete).chain(data.with_status(Status::Warning));
-        programs.insert("doctests".into(), notes.map(|entry| entry.detail.clone()).collect());
+        programs.insert("doctests".into(), notes.map(|entry| entry.detail.to_string()).collect());
     }
     Ok(programs)
 }

@@ -1,5 +1,6 @@
-//! `inject`: fail each covered site in turn, and say what happened.
+//! `inject`: fail each line that allocates in turn, and say what happened.
 
+use std::cmp::Reverse;
 use std::ffi::OsString;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
@@ -9,21 +10,22 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use globset::Glob;
-use retry_coverage::data::injection::Plan;
-use retry_coverage::data::row::Status;
+use retry_coverage::format::injection::Plan;
+use retry_coverage::format::row::Status;
 
 use crate::analysis::Options;
-use crate::console;
 use crate::exit::Exit;
 use crate::gate::baseline::Baseline;
 use crate::inject::child::{Ending, Interrupt, Launch};
-use crate::inject::survey::{Survey, Target};
+use crate::inject::survey::Survey;
+use crate::inject::targets::Target;
 use crate::inject::trial::Trials;
-use crate::inject::verdicts::{Campaign, DEFAULT_FILE, Tried};
-use crate::recording::{NO_RECORDER, Recording};
+use crate::input::recording::{Flags, Method, Recording, no_recorder};
+use crate::input::verdicts::{Campaign, DEFAULT_FILE, Tried, TriedLine};
 use crate::settings::Settings;
 use crate::view::proof;
-use crate::view::words::counted;
+use crate::words::counted;
+use crate::{console, site_name};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -31,11 +33,12 @@ enum Format {
     Json,
 }
 
-/// Make each covered allocation site fail in turn, and see whether the tests recover
+/// Make each covered line that allocates fail in turn, and see whether the tests recover
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   retry-coverage inject -- cargo test
+  retry-coverage inject --uncovered -- cargo test
   retry-coverage inject --site '*::sort::*' --times 2 -- cargo nextest run
   retry-coverage inject --format json --shard 1/4 -- target/debug/engine query.sql")]
 pub struct Args {
@@ -45,7 +48,10 @@ pub struct Args {
     /// Only the sites whose function or file matches, or whose function ends so
     #[arg(long, value_name = "GLOB")]
     site: Vec<Glob>,
-    /// Fail a site's nth allocation in each process
+    /// Fail uncovered lines too, and see whether they return an error. Test code is left alone
+    #[arg(long)]
+    uncovered: bool,
+    /// Fail a line's nth allocation in each process
     #[arg(long, value_name = "N", default_value = "1")]
     nth: NonZeroU64,
     /// Fail this many of its allocations in a row. Two force a split
@@ -60,7 +66,7 @@ pub struct Args {
     /// The time limit of one run, in seconds or as in 2m [default: 10 s and 3 times the clean run]
     #[arg(long, value_name = "TIME", value_parser = time)]
     timeout: Option<Duration>,
-    /// Accept bad verdicts at this baseline's sites that have `status = "covered"`
+    /// Accept bad verdicts at this baseline's sites. A covered one needs `status = "covered"`
     #[arg(long, value_name = "BASELINE")]
     baseline: Option<PathBuf>,
     /// Where the verdicts are kept. An interrupted campaign resumes from there
@@ -72,6 +78,8 @@ pub struct Args {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    recording: Flags,
     #[command(flatten)]
     options: Options,
 }
@@ -95,29 +103,42 @@ fn time(text: &str) -> Result<Duration, &'static str> {
 
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<Exit> {
-        let accepted =
-            self.baseline.as_deref().map(Baseline::accepted).transpose()?.unwrap_or_default();
+        let accepted = self
+            .baseline
+            .as_deref()
+            .map(Baseline::read)
+            .transpose()?
+            .map(|it| it.sites)
+            .unwrap_or_default();
         let earlier = self.output.exists().then(|| Campaign::read(&self.output)).transpose()?;
         let (interrupt, since) = (&Interrupt::catch()?, Instant::now());
-        let survey = self.clean_run(interrupt)?;
+        let method = self.recording.prepare(settings)?;
+        let has_named_scopes = !self.options.named_scopes(settings)?.is_empty();
+        let mut survey = self.clean_run(interrupt, &method, has_named_scopes)?;
+        let builds = survey.builds();
         let limit = self.timeout.unwrap_or(Duration::from_secs(10) + 3 * since.elapsed());
         let named = survey.named(&self.options, settings);
         if let Some(problem) = named.problem() {
             bail!("the clean run's data is incomplete: {problem}");
         }
-        let all = named.targets()?;
+        let all = named.targets(self.uncovered)?;
+        ensure!(
+            !all.is_empty() || !self.uncovered,
+            "no site was seen: only test code and dependencies allocated; `--own` names your code"
+        );
         ensure!(
             !all.is_empty(),
-            "no covered site was seen: nothing of yours allocated inside `with_retry`, `scope` or `.in_retry_scope()`"
+            "no covered site was seen: nothing of yours allocated inside `with_retry`, `scope` or `.in_retry_scope()`; `--scope` names a retry function of your own, and `--uncovered` needs no scope"
         );
         let chosen = self.choose(&all)?;
 
-        let subject = format!(
-            "{:?} nth {} times {} {:x?}",
-            self.command,
-            self.nth,
-            self.times,
-            survey.builds()
+        let mut subject =
+            format!("{:?} nth {} times {} {:x?}", self.command, self.nth, self.times, builds);
+        subject += if self.uncovered { " uncovered" } else { "" };
+        let ways = method.flags().chain(self.options.flags(settings));
+        subject.extend(
+            ways.filter(|_| method.preload.is_some() || has_named_scopes)
+                .map(|flag| format!(" {flag}")),
         );
         // A look at a few sites under other conditions must not cost a whole campaign its verdicts.
         let is_aside = !self.site.is_empty()
@@ -136,13 +157,13 @@ impl Args {
             .filter(|earlier| earlier.subject == subject)
             .unwrap_or_else(|| Campaign::new(subject));
         let is_about = |tried: &Tried, target: &Target| {
-            (&tried.function, &tried.file, tried.kind.as_str())
-                == (&target.site.function, &target.site.file, target.site.kind.as_str())
+            tried.id() == (target.kind.as_str(), site_name::id(&target.function, target.file()))
         };
         // A replay has to run, whatever is known.
         if campaign.complete || self.show_output {
             campaign.sites.retain(|tried| !chosen.iter().any(|target| is_about(tried, target)));
         }
+        campaign.sites.retain(|tried| !tried.lines.is_empty());
         let left: Vec<_> = chosen
             .iter()
             .copied()
@@ -155,7 +176,8 @@ impl Args {
                 self.output.display()
             ));
         }
-        (campaign.complete, campaign.covered_sites, campaign.runs) = (false, all.len(), 1);
+        let covered = all.iter().filter(|site| site.lines.iter().any(|line| line.is_covered));
+        (campaign.complete, campaign.covered_sites, campaign.runs) = (false, covered.count(), 1);
         save(&campaign)?;
 
         let (command, nth, times, options) =
@@ -167,19 +189,26 @@ impl Args {
             limit,
             shows_output: self.show_output,
             interrupt,
+            method: &method,
             clean_leftovers: named.leftovers()?,
             options,
             settings,
+            clean_endings: named.endings(false).flatten().collect(),
             runs: 1.into(),
+            controls: Mutex::default(),
         };
         self.try_all(&trials, &left, &mut campaign, &save)?;
         campaign.complete = !interrupt.happened();
         for tried in &mut campaign.sites {
-            let is_listed = accepted.iter().any(|entry| {
-                (entry.status, entry.kind.as_str(), &entry.function)
-                    == (Status::Covered, &tried.kind, &tried.function)
-            });
-            tried.accepted = is_listed && tried.verdict.is_bad();
+            let is_listed = |line: &TriedLine| {
+                let status = if line.covered { Status::Covered } else { Status::Uncovered };
+                accepted.iter().any(|entry| {
+                    (entry.status, entry.kind.as_str(), &entry.function)
+                        == (status, &tried.kind, &tried.function)
+                })
+            };
+            tried.accepted = tried.verdict.is_bad()
+                && tried.lines.iter().filter(|line| line.verdict.is_bad()).all(is_listed);
         }
         save(&campaign)?;
 
@@ -200,9 +229,20 @@ impl Args {
         })
     }
 
-    fn clean_run(&self, interrupt: &Interrupt) -> Result<Survey> {
-        let recording = Recording::in_folder(&std::env::temp_dir())?;
-        let plan = &Plan { nth: 1, times: 0, routes: Vec::new() };
+    fn clean_run(
+        &self,
+        interrupt: &Interrupt,
+        method: &Method,
+        has_named_scopes: bool,
+    ) -> Result<Survey> {
+        let recording = Recording::in_folder(&std::env::temp_dir(), method)?;
+        let plan = &Plan {
+            nth: 1,
+            times: 0,
+            call_paths: Vec::new(),
+            scopes: (has_named_scopes || self.uncovered).then(Vec::new),
+            is_uncovered: false,
+        };
         match (Launch {
             words: &self.command,
             plan,
@@ -221,26 +261,31 @@ impl Args {
             _ => bail!("interrupted during the clean run"),
         }
         let survey = Survey::of(&recording)?;
-        ensure!(!survey.journals.is_empty(), NO_RECORDER);
+        if let Some(problem) = recording.blind_spots(&survey.journals).first() {
+            bail!("the clean run's data is incomplete: {problem}");
+        }
+        ensure!(!survey.journals.is_empty(), no_recorder(method));
         Ok(survey)
     }
 
     fn choose<'a>(&self, all: &'a [Target]) -> Result<Vec<&'a Target>> {
         let globs: Vec<_> = self.site.iter().map(Glob::compile_matcher).collect();
-        let is_named = |Target { site, .. }: &&Target| {
+        let is_named = |site: &&Target| {
             let tails = site.function.match_indices("::").map(|(at, _)| &site.function[at + 2..]);
-            let mut names =
-                [site.function.as_str()].into_iter().chain(tails).chain(site.file.as_deref());
+            let mut names = [site.function.as_str()].into_iter().chain(tails).chain(site.file());
             globs.is_empty() || names.any(|name| globs.iter().any(|glob| glob.is_match(name)))
         };
         let named: Vec<_> = all.iter().filter(is_named).collect();
         ensure!(
             !named.is_empty(),
             "--site matches none of the {}, such as {}",
-            counted(all.len() as u64, "covered site"),
-            all[0].site.function
+            counted(all.len() as u64, if self.uncovered { "site" } else { "covered site" }),
+            all[0].function
         );
-        Ok(named.into_iter().skip(self.shard.0 - 1).step_by(self.shard.1).collect())
+        let mut chosen =
+            Vec::from_iter(named.into_iter().skip(self.shard.0 - 1).step_by(self.shard.1));
+        chosen.sort_by_key(|site| Reverse(site.lines[0].max_bytes));
+        Ok(chosen)
     }
 
     /// Saves the campaign after each verdict.
@@ -257,7 +302,7 @@ impl Args {
             for verdicts in vec![verdicts; self.jobs.get().min(targets.len())] {
                 threads.spawn(move || {
                     std::iter::from_fn(next).try_for_each(|target| {
-                        verdicts.send(trials.run(target, self.replay(target, trials.settings))).ok()
+                        verdicts.send(trials.run(target, self.replay(target, trials))).ok()
                     })
                 });
             }
@@ -278,14 +323,15 @@ impl Args {
         })
     }
 
-    fn replay(&self, target: &Target, settings: &Settings) -> String {
+    fn replay(&self, target: &Target, trials: &Trials<'_>) -> String {
         let mut words = vec![
             "retry-coverage".into(),
             "inject".into(),
             "--show-output".into(),
             "--site".into(),
-            globset::escape(&target.site.function),
+            globset::escape(&target.function),
         ];
+        words.extend(self.uncovered.then(|| "--uncovered".into()));
         let counts = [("--nth", self.nth.get()), ("--times", self.times.get())]
             .into_iter()
             .filter(|(_, count)| *count > 1);
@@ -298,7 +344,8 @@ impl Args {
         if self.output != Path::new(DEFAULT_FILE) {
             words.push(format!("--output={}", self.output.display()));
         }
-        words.extend(self.options.flags(settings));
+        words.extend(trials.method.flags());
+        words.extend(self.options.flags(trials.settings));
         words.push("--".into());
         words.extend(self.command.iter().map(|word| word.to_string_lossy().into_owned()));
         shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()

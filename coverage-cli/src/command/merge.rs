@@ -6,8 +6,7 @@ use anyhow::Result;
 
 use crate::analysis::health::Health;
 use crate::exit::Exit;
-use crate::files;
-use crate::input::Inputs;
+use crate::input::{self, Inputs};
 
 /// Join the CSV files of several shards into one
 #[derive(clap::Args)]
@@ -15,7 +14,7 @@ use crate::input::Inputs;
 pub struct Args {
     #[command(flatten)]
     inputs: Inputs,
-    /// The merged CSV
+    /// The merged CSV. A name that ends in .gz is compressed
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
 }
@@ -24,7 +23,7 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         let data = self.inputs.load()?;
         Health::of(&data).tell();
-        files::write(&self.output, |out| data.write_csv(out))?;
+        input::save(&data, &self.output)?;
         // Journals that are now in the output must not be found beside it and counted again.
         let output = self.output.canonicalize().ok();
         if self.inputs.files.iter().any(|input| input.canonicalize().ok() == output) {

@@ -1,11 +1,15 @@
-//! One module per command.
+//! The command line, and one module per command.
 
-pub mod baseline;
-pub mod check;
-pub mod diff;
-pub mod doctor;
-pub mod inject;
-pub mod merge;
-pub mod publish;
-pub mod report;
-pub mod run;
+mod args;
+mod baseline;
+mod check;
+mod diff;
+mod doctor;
+mod growth;
+mod inject;
+mod merge;
+mod publish;
+mod report;
+mod run;
+
+pub use args::Args;

@@ -4,33 +4,48 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use retry_coverage::data::journal;
+use retry_coverage::format::limit::Limit;
+use retry_coverage::format::{journal, variables};
 
 use super::report;
 use crate::analysis::health::Health;
 use crate::analysis::{Analysis, Options};
 use crate::exit::Exit;
-use crate::recording::{self, Recording};
+use crate::input::dataset::Dataset;
+use crate::input::recording::{self, Recording, variable};
 use crate::settings::Settings;
-use crate::view::words::counted;
-use crate::{console, files, input};
+use crate::view::listing::Listing;
+use crate::words::counted;
+use crate::{console, files, input, view};
 
 /// Run a command with recording on, and leave one fresh, merged CSV
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
+  retry-coverage run --preload --report -- cargo test
   retry-coverage run -- cargo test
+  retry-coverage run --limit 64MiB --exempt-tests -- cargo test
   retry-coverage run -o shard-1.csv -- cargo nextest run --partition count:1/4")]
 pub struct Args {
-    /// The CSV, which is replaced
+    /// The CSV, which is replaced. A name that ends in .gz is compressed
     #[arg(short, long, value_name = "FILE", default_value = "out.csv", env = "RETRY_COVERAGE_OUT")]
     output: PathBuf,
     /// Also report on the CSV, as `report` does
     #[arg(long)]
     report: bool,
+    /// Refuse the requests that would take a process's live bytes past this: 64MiB for each kind, or host=64MiB,device=1GiB
+    #[arg(long, value_name = "SIZE", env = "RETRY_COVERAGE_LIMIT")]
+    limit: Option<Limit>,
+    /// Leave what test code allocates out of the limit
+    #[arg(long, env = "RETRY_COVERAGE_EXEMPT_TESTS", value_parser = clap::builder::BoolishValueParser::new())]
+    exempt_tests: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    recording: recording::Flags,
+    #[command(flatten)]
+    options: Options,
 }
 
 impl Args {
@@ -40,38 +55,45 @@ impl Args {
             "{} is a folder; give -o the name of a file",
             self.output.display()
         );
-        let is_other_file = self.output.is_file()
-            && self.output.extension() != Some("csv".as_ref())
-            && !input::looks_like_rows(&self.output);
-        if is_other_file {
+        if self.output.is_file() && !input::looks_like_rows(&self.output) {
             return Err(Exit::Usage.because(format!(
                 "{} is not a CSV of ours, and would be replaced; give -o another name",
                 self.output.display()
             )));
         }
-        let recording = Recording::in_folder(files::folder_of(&self.output))?;
-        let status = recording::run_to_end(&mut recording.command(&self.command))?;
-        let data = recording.collect(status.success())?;
+        let method = self.recording.prepare(settings)?;
+        let recording = Recording::in_folder(files::folder_of(&self.output), &method)?;
+        let mut command = recording.watched_command(&self.command);
+        command.envs(self.limit.map(|limit| (variable(variables::LIMIT), limit.to_string())));
+        command.envs(self.exempt_tests.then_some((variable(variables::EXEMPT_TESTS), "1")));
+        let status = recording::run_to_end(&mut command)?;
+        let mut data = recording.collect(status.success())?;
 
         // Even with no rows: an earlier run's CSV must not pass for this one's.
-        if let Err(error) = files::write(&self.output, |out| data.write_csv(out)) {
+        if let Err(error) = input::save(&data, &self.output) {
             return Err(
                 error.context(format!("the recorded data stays in {}", recording.keep().display()))
             );
         }
         remove_journals_beside(&self.output)?;
+        input::suggest_gzip(&self.output);
         let health = Health::of(&data);
         if data.entries.is_empty() {
-            console::error(recording::NO_RECORDER);
+            console::error(recording::no_recorder(&method));
         } else if self.report {
+            self.options.cover([&mut data], settings)?;
             console::print("\n")?;
             report::show(
-                &Analysis::new(&data, &Options::default(), settings)?,
+                &Analysis::new(&data, &self.options, settings)?,
                 report::FOLDER.as_ref(),
-                report::TOP,
+                &Listing::default(),
             )?;
         } else {
             health.tell();
+            if self.limit.is_some() {
+                self.options.cover([&mut data], settings)?;
+                self.tell_refusals(&data, settings)?;
+            }
             let (runs, path) = (counted(health.processes, "program run"), self.output.display());
             console::note(format_args!(
                 "recorded {runs} in {path}; `retry-coverage report {path}` shows the sites"
@@ -85,6 +107,15 @@ impl Args {
         } else {
             Exit::Fine
         })
+    }
+
+    fn tell_refusals(&self, data: &Dataset, settings: &Settings) -> Result<()> {
+        let analysis = console::without_warnings(|| Analysis::new(data, &self.options, settings))?;
+        match view::limit::refusals(&analysis) {
+            none if none.is_empty() => console::note("the limit refused nothing"),
+            text => console::print_aside(&format!("\n{text}")),
+        }
+        Ok(())
     }
 }
 

@@ -1,37 +1,66 @@
-//! Finding today's sites among those of a baseline or an earlier run.
+//! Finding today's sites among those of a baseline.
+
+use std::collections::BTreeSet;
+use std::hash::Hash;
 
 use foldhash::{HashMap, HashSet};
 use retry_coverage::Kind;
-use retry_coverage::data::frame::{Frame, dependency, split_outside_brackets};
-use retry_coverage::data::row::Status;
+use retry_coverage::format::frame::split_outside_brackets;
+use retry_coverage::format::function::without_modules;
+use retry_coverage::format::row::Status;
 
-use super::baseline::Accepted;
-use crate::analysis::site::{self, Member, Site};
-use crate::analysis::{Analysis, identity};
+use super::accepted::Accepted;
+use crate::analysis::identity::canonical;
+use crate::analysis::parts::method;
+use crate::analysis::site::Site;
+use crate::site_name;
 
-/// For each site, the index of the entry that accepts it.
+/// How one function's name may be spelled in another build. An inlined one has a bare name, and
+/// legacy mangling gives a blanket impl's type as a parameter such as `T`.
+#[derive(PartialEq, Eq, Hash)]
+enum Spelling<'a> {
+    Bare,
+    Qualified,
+    Implementation { rest: &'a str, is_blanket: bool },
+}
+
+/// The spellings that a name has, or with `others` those that the same function could have.
+fn spellings(function: &str, others: bool) -> impl Iterator<Item = Spelling<'_>> {
+    let plain =
+        if function.contains("::") != others { Spelling::Qualified } else { Spelling::Bare };
+    let implementation = implementation(function).map(|(on, rest)| {
+        let is_parameter = !on.contains("::") && on.contains(char::is_uppercase);
+        Spelling::Implementation { rest, is_blanket: is_parameter != others }
+    });
+    implementation.into_iter().chain([plain])
+}
+
+/// For each site, the index of the entry that accepts it by name.
 pub fn entries_for(sites: &[&Site<'_>], accepted: &[Accepted]) -> Vec<Option<usize>> {
-    let (mut by_id, mut by_method) = (HashMap::default(), HashMap::<_, Vec<_>>::default());
-    for (index, entry) in accepted.iter().enumerate() {
-        by_id.insert(
-            (entry.kind, entry.status, site::id(&entry.function, entry.file.as_deref())),
-            index,
-        );
-        by_method
-            .entry((entry.kind, entry.status, entry.file.as_deref(), method(&entry.function)))
-            .or_default()
-            .push(index);
+    let (mut by_id, mut by_spelling) = (HashMap::default(), HashMap::default());
+    for (index, Accepted { kind, status, function, file, .. }) in accepted.iter().enumerate() {
+        by_id.insert((*kind, *status, site_name::id(function, file.as_deref())), index);
+        for spelling in spellings(function, false) {
+            by_spelling
+                .entry((*kind, *status, file.as_deref(), method(function), spelling))
+                .or_insert(index);
+        }
     }
     let find = |site: &&Site<'_>| {
-        let alike = by_method.get(&(site.kind, site.status, site.file(), method(&site.function)));
-        let alike = alike
-            .into_iter()
-            .flatten()
-            .copied()
-            .find(|&index| is_respelled(&accepted[index].function, &site.function));
-        by_id.get(&(site.kind, site.status, site.id.clone())).copied().or(alike)
+        let alike = |spelling| {
+            by_spelling
+                .get(&(site.kind, site.status, site.file(), method(&site.function), spelling))
+                .copied()
+        };
+        let same = by_id.get(&(site.kind, site.status, site.id.clone())).copied();
+        same.or_else(|| spellings(&site.function, true).find_map(alike))
     };
-    let found: Vec<_> = sites.iter().map(find).collect();
+    let mut found: Vec<_> = sites.iter().map(find).collect();
+    match_arguments(sites, accepted, &mut found, |function, _| function.to_owned());
+    // A function that was inlined has lost its modules.
+    match_arguments(sites, accepted, &mut found, |function, file| {
+        format!("{} {file:?}", without_modules(function))
+    });
     // v0 mangling names a blanket impl after each type that uses it. They share a source line.
     fn source<'a>(site: &'a Site<'_>) -> Option<(Kind, Status, &'a str, u32, &'a str)> {
         Some((
@@ -54,8 +83,39 @@ pub fn entries_for(sites: &[&Site<'_>], accepted: &[Accepted]) -> Vec<Option<usi
         .collect()
 }
 
-fn method(function: &str) -> &str {
-    function.rsplit("::").next().unwrap_or(function)
+/// Release 1 left the arguments of an `impl` out of a name, as does a run whose source was missing.
+/// Such a name matches all that have them, unless the run also has a function of just that name.
+fn match_arguments(
+    sites: &[&Site<'_>],
+    accepted: &[Accepted],
+    found: &mut [Option<usize>],
+    spell: impl Fn(&str, Option<&str>) -> String,
+) {
+    let is_plain = |function: &str| canonical(function) == function;
+    let pairs = sites.iter().zip(&*found).filter(|(site, _)| is_plain(&site.function));
+    let taken =
+        pairs.filter_map(|(_, entry)| *entry).filter(|&at| is_plain(&accepted[at].function));
+    let taken = HashSet::from_iter(taken);
+    let (mut as_written, mut stripped) = (HashMap::default(), HashMap::default());
+    for (index, entry) in accepted.iter().enumerate().filter(|(index, _)| !taken.contains(index)) {
+        let key =
+            |function: &str| (entry.kind, entry.status, spell(function, entry.file.as_deref()));
+        as_written.insert(key(&entry.function), index);
+        stripped.extend(
+            (!is_plain(&entry.function)).then(|| (key(&canonical(&entry.function)), index)),
+        );
+    }
+    for (site, entry) in
+        sites.iter().zip(found).filter(|(site, _)| !site_name::is_bare(&site.function))
+    {
+        let key = |function: &str| (site.kind, site.status, spell(function, site.file()));
+        let other = match is_plain(&site.function) {
+            true => stripped.get(&key(&site.function)),
+            false => (as_written.get(&key(&site.function)))
+                .or(as_written.get(&key(&canonical(&site.function)))),
+        };
+        *entry = entry.or(other.copied());
+    }
 }
 
 /// For `<Type as Trait>::method`: the type, and the rest.
@@ -63,63 +123,69 @@ fn implementation(function: &str) -> Option<(&str, &str)> {
     split_outside_brackets(function.strip_prefix('<')?, " as ")
 }
 
-/// Whether two names for one method of one file can be the same function: an inlined one has a
-/// bare name, and legacy mangling gives a blanket impl's type as a parameter such as `T`.
-fn is_respelled(first: &str, second: &str) -> bool {
-    let is_parameter = |on: &str| !on.contains("::") && on.contains(char::is_uppercase);
-    match (implementation(first), implementation(second)) {
-        (Some((first, rest)), Some((second, other))) => {
-            rest == other && is_parameter(first) != is_parameter(second)
-        }
-        _ => first.contains("::") != second.contains("::"),
+/// Gives sites that have no entry one whose function has vanished and was much like theirs.
+/// Returns the places of those sites.
+pub fn follow_renames(
+    today: &[Accepted],
+    accepted: &[Accepted],
+    ran: &HashSet<String>,
+    entries: &mut [Option<usize>],
+) -> Vec<usize> {
+    let unmatched = Vec::from_iter((0..today.len()).filter(|&at| entries[at].is_none()));
+    let mut is_free = Vec::from_iter(accepted.iter().map(|entry| !ran.contains(&entry.function)));
+    entries.iter().flatten().for_each(|&index| is_free[index] = false);
+    let mut renames = Renames { today, accepted, entries, is_free };
+    fn calls(site: &Accepted) -> Option<Vec<&String>> {
+        Some(site.calls.as_ref()?.keys().collect())
     }
+    // A renamed type, a moved function, both with an edit, a renamed function, and one that was
+    // renamed and moved. The less the name says, the closer the size must be.
+    renames.pair(u64::MAX, |it| Some((method(&it.function), &it.file, calls(it)?)));
+    renames.pair(4, |it| Some((method(&it.function), calls(it)?)));
+    renames.pair(4, |it| Some((method(&it.function), it.file.as_ref()?)));
+    renames.pair(4, |it| Some((it.file.as_ref()?, calls(it)?)));
+    renames.pair(2, |it| {
+        let callers = Vec::from_iter(it.callers.keys().map(|name| method(name)));
+        // With no caller to go by, only the very same largest allocation will do.
+        Some((calls(it)?, it.max_bytes.filter(|_| callers.is_empty()), callers))
+    });
+    unmatched.into_iter().filter(|&at| entries[at].is_some()).collect()
 }
 
-/// The functions that are known to have run: those in a stack, and those that opened a scope.
-pub fn functions_that_ran(analysis: &Analysis<'_>) -> HashSet<String> {
-    analysis.frames.iter().map(|frame| identity::canonical(frame.function)).collect()
+struct Renames<'a, 'b> {
+    today: &'a [Accepted],
+    accepted: &'a [Accepted],
+    entries: &'b mut [Option<usize>],
+    is_free: Vec<bool>,
 }
 
-/// The most that a lock, a channel or a scheduler takes for its own books.
-const BOOKKEEPING: u64 = 16 << 10;
-
-/// Whether a site allocates only when a thread happens to wait, wake or come first. Such a site
-/// comes and goes between identical runs.
-pub fn depends_on_timing(site: &Site<'_>, frames: &[Frame<'_>]) -> bool {
-    let waits = |Frame { function, file, .. }: Frame<'_>| {
-        let within = |folders: &[&str]| {
-            file.is_some_and(|file| folders.iter().any(|folder| file.contains(folder)))
-        };
-        match file.and_then(dependency) {
-            Some("std") => {
-                within(&["/sync/mpsc", "/sync/mpmc", "/io/stdio", "/thread/current"])
-                    && !function.ends_with("channel")
-                    || function.starts_with("std::thread::park")
-            }
-            Some("tokio") => {
-                within(&[
-                    "/sync/",
-                    "/time/",
-                    "/runtime/",
-                    "/task/yield_now",
-                    "/task/coop",
-                    "/future/",
-                ]) && !["spawn", "channel", "new", "build"]
-                    .iter()
-                    .any(|word| method(function).contains(word))
-            }
-            Some(package) => {
-                package.starts_with("parking_lot")
-                    || matches!(
-                        package,
-                        "lock_api" | "crossbeam-channel" | "crossbeam-epoch" | "rayon-core"
-                    )
-            }
-            None => false,
+impl<'a> Renames<'a, '_> {
+    /// Among those that agree in `key`, a site takes the entry nearest to it in size, unless it
+    /// holds more than `factor` times as much.
+    fn pair<Key: Hash + Eq>(&mut self, factor: u64, key: impl Fn(&'a Accepted) -> Option<Key>) {
+        let size = |site: &Accepted| site.most_bytes.or(site.max_bytes).unwrap_or(0);
+        let key = |site: &'a Accepted| Some((site.kind, site.status, key(site)?));
+        let mut free = HashMap::<_, BTreeSet<_>>::default();
+        for (index, entry) in
+            self.accepted.iter().enumerate().filter(|&(index, _)| self.is_free[index])
+        {
+            key(entry).map(|key| free.entry(key).or_default().insert((size(entry), index)));
         }
-    };
-    site.members.iter().all(|Member { entry, depth }| {
-        entry.numbers.max_bytes.is_some_and(|size| size <= BOOKKEEPING)
-            && entry.stack[..*depth].iter().any(|id| waits(frames[id.index()]))
-    })
+        for (site, entry) in
+            self.today.iter().zip(&mut *self.entries).filter(|(_, entry)| entry.is_none())
+        {
+            let Some(alike) = key(site).and_then(|key| free.get_mut(&key)) else { continue };
+            let here = (size(site), 0);
+            let near =
+                alike.range(..here).next_back().into_iter().chain(alike.range(here..).next());
+            let fits =
+                near.copied().filter(|&(before, _)| before.saturating_mul(factor) >= size(site));
+            if let Some(found @ (_, index)) =
+                fits.min_by_key(|&(before, _)| before.abs_diff(size(site)))
+            {
+                alike.remove(&found);
+                (*entry, self.is_free[index]) = (Some(index), false);
+            }
+        }
+    }
 }

@@ -1,159 +1,273 @@
-//! Judging a run against a baseline.
+//! Judging a run: against a baseline, against a Git revision, and against thresholds.
 
+pub mod accepted;
 pub mod baseline;
-pub mod limits;
-pub mod matching;
+mod changes;
+pub mod evidence;
+mod finding;
+mod matching;
+pub mod rewrite;
+pub mod since;
+mod thresholds;
+mod timing;
 
-use retry_coverage::Kind;
-use retry_coverage::data::KINDS;
-use retry_coverage::data::row::Status;
+use foldhash::HashSet;
+use retry_coverage::format::row::Status;
 
 use crate::analysis::Analysis;
 use crate::analysis::site::Site;
-use crate::view::words::{percent, size};
-use baseline::Accepted;
-use limits::{Limits, Percent, Size};
+use crate::settings::{Limits, Size};
+use crate::words::size;
+use accepted::Accepted;
+use baseline::Baseline;
+pub use finding::{Change, Finding};
+use since::NewLines;
+use thresholds::Thresholds;
 
-/// A site that fails the gate.
-pub struct Finding<'a> {
-    pub site: &'a Site<'a>,
-    /// For a known site, its largest allocation in the baseline.
-    pub grown_from: Option<u64>,
-}
-
-impl Finding<'_> {
-    pub fn title(&self) -> String {
-        let Site { kind, status, numbers, .. } = self.site;
-        match self.grown_from {
-            Some(before) => format!(
-                "{kind} site's largest allocation grew from {} to {}",
-                size(before),
-                size(numbers.max_bytes)
-            ),
-            None => format!("new {} {kind} site", status.name()),
-        }
-    }
-}
-
-#[derive(Default)]
 pub struct Outcome<'a> {
+    analysis: &'a Analysis<'a>,
+    limits: Limits,
     pub findings: Vec<Finding<'a>>,
-    /// Thresholds that the run missed.
-    pub missed: Vec<String>,
-    /// Thresholds that the data cannot answer.
-    pub unanswered: Vec<String>,
-    /// New sites that pass, and why.
-    pub excused: Vec<(&'a Site<'a>, &'static str)>,
-    pub known: usize,
+    /// Changes that pass, and why.
+    pub excused: Vec<(Finding<'a>, String)>,
+    /// Each site that the baseline accepts, with its entry.
+    pub known: Vec<(&'a Site<'a>, &'a Accepted)>,
+    /// Those of them that have another name there.
+    pub renamed: Vec<(&'a Site<'a>, &'a Accepted)>,
     /// Accepted, and now run without an uncovered allocation.
     pub fixed: Vec<&'a Accepted>,
+    /// Accepted as uncovered, and now inside a scope where it aborts.
+    pub still_abort: Vec<&'a Accepted>,
     pub unreached: Vec<&'a Accepted>,
+    /// Why the run is no evidence at all.
+    pub flaws: Vec<String>,
+    /// What the baseline saw and the run did not.
+    pub lacks: Vec<String>,
+    /// Why accepted sites may not have been recorded.
+    pub hidden: Option<String>,
+    pub thresholds: Thresholds,
 }
 
 impl<'a> Outcome<'a> {
-    /// With no baseline, uncovered sites are not judged.
+    /// With neither a baseline nor new lines, uncovered sites are not judged.
     pub fn of(
         analysis: &'a Analysis<'a>,
-        baseline: Option<&'a [Accepted]>,
+        baseline: Option<&'a Baseline>,
+        new_lines: Option<&NewLines>,
         limits: Limits,
     ) -> Self {
-        let mut outcome = Self::default();
-        let gates_leaks = limits.fail_on_leaks == Some(true);
-        let accepted = baseline.unwrap_or_default();
-        let uncovered = analysis.sites.iter().filter(|_| baseline.is_some());
-        let sites: Vec<_> =
-            uncovered.chain(analysis.leaks.iter().filter(|_| gates_leaks)).collect();
-        let mut seen = vec![false; accepted.len()];
-        for (&site, entry) in sites.iter().zip(matching::entries_for(&sites, accepted)) {
-            let largest = site.numbers.max_bytes;
-            // A leak of many small blocks is not small.
-            let extent = if site.status == Status::Leaked { site.numbers.bytes } else { largest };
-            let is_small =
-                limits.allow_below.zip(extent).is_some_and(|(Size(floor), extent)| extent < floor);
-            let excuse =
-                is_small.then_some("small").or(matching::depends_on_timing(site, &analysis.frames)
-                    .then_some("depends on timing"));
-            match (entry, excuse) {
-                (None, Some(why)) => outcome.excused.push((site, why)),
-                (None, None) => outcome.findings.push(Finding { site, grown_from: None }),
-                (Some(index), _) => {
-                    seen[index] = true;
-                    outcome.known += 1;
-                    let has_grown = |&before: &u64| {
-                        limits
-                            .max_growth
-                            .zip(largest)
-                            .is_some_and(|(factor, now)| now as f64 > before as f64 * factor.0)
-                    };
-                    if let grown_from @ Some(_) =
-                        accepted[index].max_bytes.filter(has_grown).filter(|_| excuse.is_none())
-                    {
-                        outcome.findings.push(Finding { site, grown_from });
-                    }
+        let mut outcome = Self {
+            analysis,
+            limits,
+            findings: Vec::new(),
+            excused: Vec::new(),
+            known: Vec::new(),
+            renamed: Vec::new(),
+            fixed: Vec::new(),
+            still_abort: Vec::new(),
+            unreached: Vec::new(),
+            flaws: Vec::new(),
+            lacks: Vec::new(),
+            hidden: None,
+            thresholds: Thresholds::of(analysis, limits),
+        };
+        match baseline {
+            Some(baseline) => outcome.compare(baseline),
+            None => {
+                let aborts = analysis.aborts.iter().filter(|_| new_lines.is_none());
+                for site in Vec::from_iter(
+                    aborts.chain(&analysis.leaks).filter(|it| outcome.is_gated(it.status)),
+                ) {
+                    outcome.weigh(Finding::at_site(site, Change::NewSite), Rules::Format1);
                 }
             }
         }
-        let ran = matching::functions_that_ran(analysis);
-        let is_gated = |entry: &Accepted| {
-            entry.status == Status::Uncovered || entry.status == Status::Leaked && gates_leaks
-        };
-        let absent = accepted
-            .iter()
-            .zip(seen)
-            .filter(|(entry, seen)| !seen && is_gated(entry))
-            .map(|(entry, _)| entry);
-        (outcome.fixed, outcome.unreached) = absent
-            .partition(|entry| analysis.health.is_complete() && ran.contains(&entry.function));
-        limits.fail_under.into_iter().for_each(|least| outcome.check_share(analysis, least));
-        limits.max_gap.into_iter().for_each(|most| outcome.check_gap(analysis, most));
+        new_lines.inspect(|lines| outcome.judge_lines(lines));
+        let has_unmet_entries =
+            outcome.known.is_empty() && baseline.is_some_and(|it| !it.suite.kinds.is_empty());
+        outcome.flaws = evidence::flaws(analysis, new_lines.is_some() || has_unmet_entries);
         outcome
     }
 
-    fn check_share(&mut self, analysis: &Analysis<'_>, Percent(least): Percent) {
-        for kind in KINDS {
-            let totals = analysis.totals(kind);
-            match totals.percent_of_bytes() {
-                Some(share) if share < least => self.missed.push(format!(
-                    "{} of {kind} bytes are covered, and --fail-under asks for {least}%",
-                    percent(share)
-                )),
-                None if totals.sites > 0 => self
-                    .unanswered
-                    .push(format!("--fail-under needs sizes, and the {kind} rows have none")),
-                _ => {}
+    fn is_gated(&self, status: Status) -> bool {
+        match status {
+            Status::Leaked => self.limits.fail_on_leaks == Some(true),
+            Status::AbortsInScope => self.limits.fail_on_aborts == Some(true),
+            _ => status == Status::Uncovered,
+        }
+    }
+
+    fn compare(&mut self, baseline: &'a Baseline) {
+        let (analysis, accepted) = (self.analysis, &baseline.sites);
+        let rules = if baseline.is_format_1 { Rules::Format1 } else { Rules::Format2 };
+        let sites = Vec::from_iter(analysis.listed().filter(|site| self.is_gated(site.status)));
+        let (mut entries, ran) =
+            (matching::entries_for(&sites, accepted), analysis.functions_that_ran());
+        if rules == Rules::Format2 {
+            let today = Vec::from_iter(sites.iter().map(|site| Accepted::of(site, analysis)));
+            let renamed = matching::follow_renames(&today, accepted, &ran, &mut entries);
+            self.renamed.extend(
+                renamed.into_iter().filter_map(|at| Some((sites[at], &accepted[entries[at]?]))),
+            );
+        }
+        let mut is_seen = vec![false; accepted.len()];
+        for (site, entry) in sites.into_iter().zip(entries) {
+            entry.inspect(|&index| is_seen[index] = true);
+            let judges_tests = site.status == Status::Leaked
+                || rules == Rules::Format1 && site.status == Status::Uncovered;
+            match entry {
+                _ if analysis.is_apart(site.in_test) && !judges_tests => {}
+                Some(index) => self.judge_known(site, &accepted[index], rules),
+                None => self.weigh(Finding::at_site(site, Change::NewSite), rules),
+            }
+        }
+
+        let unseen = accepted
+            .iter()
+            .zip(is_seen)
+            .filter(|(entry, is_seen)| !is_seen && self.is_gated(entry.status));
+        let aborting = HashSet::from_iter(
+            analysis.with_tests(Status::AbortsInScope).map(|it| (it.kind, &it.function)),
+        );
+        let (still_abort, absent): (Vec<_>, Vec<_>) =
+            (unseen.map(|(entry, _)| entry)).partition(|entry| {
+                entry.status == Status::Uncovered
+                    && aborting.contains(&(entry.kind, &entry.function))
+            });
+        self.still_abort = still_abort;
+        (self.lacks, self.hidden) =
+            (evidence::lacks(analysis, baseline, &absent), evidence::hidden(analysis, &absent));
+        let is_whole =
+            analysis.health.is_complete() && self.lacks.is_empty() && self.hidden.is_none();
+        (self.fixed, self.unreached) =
+            absent.into_iter().partition(|entry| is_whole && ran.contains(&entry.function));
+    }
+
+    fn judge_known(&mut self, site: &'a Site<'a>, entry: &'a Accepted, rules: Rules) {
+        self.known.push((site, entry));
+        let (limits, numbers, mut found) = (self.limits, site.numbers, Vec::new());
+        if rules == Rules::Format2 && site.status != Status::Leaked {
+            let lines = changes::new_lines(&self.analysis.calls(site), entry);
+            found.extend(lines.into_iter().map(|(part, twins)| Finding {
+                site,
+                change: Change::NewLine(twins),
+                part,
+            }));
+            let callers = changes::new_callers(self.analysis.callers(site), entry);
+            found.extend(callers.into_iter().map(|part| Finding {
+                site,
+                change: Change::NewCaller,
+                part,
+            }));
+            let before = entry.most_bytes.filter(|&before| {
+                numbers.most_bytes.is_some_and(|now| limits.has_grown(before, now))
+            });
+            found.extend(before.map(|before| Finding::at_site(site, Change::HoldsMore(before))));
+        }
+        let asks_for_more = |&before: &u64| {
+            limits
+                .max_growth
+                .zip(numbers.max_bytes)
+                .is_some_and(|(factor, now)| now as f64 > before as f64 * factor.0)
+        };
+        found.extend(
+            entry
+                .max_bytes
+                .filter(asks_for_more)
+                .map(|before| Finding::at_site(site, Change::AsksForMore(before))),
+        );
+        found.into_iter().for_each(|finding| self.weigh(finding, rules));
+    }
+
+    /// The same lines as a baseline watches: those that allocate, and those that call their site.
+    fn judge_lines(&mut self, new: &NewLines) {
+        let analysis = self.analysis;
+        let mut known = HashSet::from_iter(
+            self.findings.iter().map(|it| (it.site.kind, it.part.file, it.part.line)),
+        );
+        for site in Vec::from_iter(
+            analysis.sites.iter().chain(&analysis.aborts).filter(|it| self.is_gated(it.status)),
+        ) {
+            let lines = analysis.calls(site).into_iter().filter(|part| new.holds(part));
+            let mut found = Vec::from_iter(lines.map(|part| Finding {
+                site,
+                change: Change::NewLine(Vec::new()),
+                part,
+            }));
+            if found.is_empty() {
+                let callers = analysis.callers(site).into_iter().filter(|part| new.holds(part));
+                found.extend(callers.map(|part| Finding { site, change: Change::NewCaller, part }));
+            }
+            for finding in found {
+                let place = (site.kind, finding.part.file, finding.part.line);
+                if !known.contains(&place) {
+                    let failed = self.findings.len();
+                    self.weigh(finding, Rules::Format2);
+                    known.extend((self.findings.len() > failed).then_some(place));
+                }
             }
         }
     }
 
-    fn check_gap(&mut self, analysis: &Analysis<'_>, Size(most): Size) {
-        let gaps: Vec<_> = analysis
-            .data
-            .with_status(Status::Usage)
-            // Only the pool reserves DEVICE memory. Without it, all of that would count as a gap.
-            .filter(|entry| entry.kind == Kind::Host || entry.numbers.reserved_bytes > Some(0))
-            .filter_map(|entry| Some((entry, entry.numbers.gap_bytes?)))
-            .collect();
-        if gaps.is_empty() {
-            self.unanswered.push(
-                "--max-gap needs `usage` rows, and this data has none; record it again".into(),
-            );
-        }
-        for (entry, gap) in gaps.into_iter().filter(|&(_, gap)| gap > most) {
-            let whose = if entry.label.is_empty() {
-                "the process".into()
-            } else {
-                format!("label {:?}", entry.label)
-            };
-            self.missed.push(format!("the {} gap of {whose} reached {}, and --max-gap allows {}; `report --sort gap` shows who held it", entry.kind, size(gap), size(most)));
+    fn weigh(&mut self, finding: Finding<'a>, rules: Rules) {
+        let Finding { site, change, part } = &finding;
+        // A leak of many small blocks is not small.
+        let extent =
+            if site.status == Status::Leaked { part.numbers.bytes } else { part.numbers.max_bytes };
+        let least = match change {
+            _ if rules == Rules::Format1
+                || site.status == Status::Leaked
+                || finding.is_growth() =>
+            {
+                0
+            }
+            Change::NewCaller => self.limits.least_of_a_caller().max(self.limits.least_total()),
+            _ => self.limits.least_total(),
+        };
+        let excuse = if self
+            .limits
+            .allow_below
+            .zip(extent)
+            .is_some_and(|(Size(floor), extent)| extent < floor)
+        {
+            Some("small".into())
+        } else if part.total().is_some_and(|total| total < least) {
+            Some(format!("under {} in all", size(least)))
+        } else {
+            let depends_on_timing =
+                rules == Rules::Format1 && timing::depends_on_timing(site, &self.analysis.frames);
+            depends_on_timing.then(|| "depends on timing".into())
+        };
+        match excuse {
+            Some(_) if finding.is_growth() => {}
+            Some(why) => self.excused.push((finding, why)),
+            None => self.findings.push(finding),
         }
     }
 
-    /// Whether missing data leaves the gate without a verdict.
-    pub fn is_undecided(&self, analysis: &Analysis<'_>) -> bool {
-        !analysis.health.is_complete() || !self.unanswered.is_empty()
+    /// What is missing for a verdict, unless the run is knowingly a part of the suite.
+    pub fn missing(&self) -> impl Iterator<Item = &String> {
+        self.flaws.iter().chain(&self.lacks).chain(&self.hidden)
+    }
+
+    pub fn allow_partial(&mut self) {
+        (self.flaws, self.lacks, self.hidden) = Default::default();
+    }
+
+    pub fn is_undecided(&self) -> bool {
+        !self.analysis.health.is_complete()
+            || !self.thresholds.unanswered.is_empty()
+            || self.missing().next().is_some()
     }
 
     pub fn failed(&self) -> bool {
-        !self.findings.is_empty() || !self.missed.is_empty()
+        !self.findings.is_empty() || !self.thresholds.missed.is_empty()
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rules {
+    /// Any new site fails, and nothing else.
+    Format1,
+    Format2,
 }

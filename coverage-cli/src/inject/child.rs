@@ -11,11 +11,11 @@ use std::{fs, io, thread};
 use anyhow::Result;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
-use retry_coverage::data::injection::Plan;
-use retry_coverage::data::variables;
+use retry_coverage::format::injection::Plan;
+use retry_coverage::format::variables;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-use crate::recording::{self, Recording, variable};
+use crate::input::recording::{self, Recording, variable};
 
 pub enum Ending {
     Exited(ExitStatus),
@@ -49,11 +49,13 @@ pub struct Launch<'a> {
 }
 
 impl Launch<'_> {
-    pub fn run(&self, recording: &Recording) -> Result<Ending> {
+    pub fn run(&self, recording: &Recording<'_>) -> Result<Ending> {
         let output = || if self.shows_output { io::stderr().into() } else { Stdio::null() };
         let mut command = recording.command(self.words);
         // A retried test would be failed again in a new process, or worse, pass.
         command.env(variable(variables::INJECT), self.plan.to_string()).env("NEXTEST_RETRIES", "0");
+        // A panic is found by the stack of its small allocation.
+        command.env_remove(variable(variables::MIN_SIZE));
         command.stdin(Stdio::null()).stdout(output()).stderr(output()).process_group(0);
         let (mut child, since) = (recording::spawn(&mut command)?, Instant::now());
         let ending = loop {
@@ -75,7 +77,7 @@ impl Launch<'_> {
 
 /// nextest gives each test a group of its own. Whatever the command started has inherited the
 /// name of this run's folder, which nothing else knows.
-fn kill_strays(recording: &Recording) {
+fn kill_strays(recording: &Recording<'_>) {
     let mark = recording.csv().into_os_string().into_encoded_bytes();
     let is_ours = |pid: &i32| {
         fs::read(format!("/proc/{pid}/environ"))

@@ -1,7 +1,7 @@
-//! A campaign of failure injection: find the covered sites, fail each, and judge what happened.
+//! A campaign of failure injection: find the lines that allocate, fail each, and judge what happened.
 
 pub mod child;
-pub mod runner;
+mod runner;
 pub mod survey;
+pub mod targets;
 pub mod trial;
-pub mod verdicts;

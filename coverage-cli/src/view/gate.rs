@@ -1,128 +1,187 @@
 //! What `check` says, in the terminal and in a job's summary.
 
-use retry_coverage::data::row::Status;
-use retry_coverage::data::text::visible;
+use retry_coverage::format::row::{Status, is_test_name};
+use retry_coverage::format::text::visible;
 
-use super::markdown::{self, code};
-use super::rerun;
-use super::words::{counted, size};
+use super::advice::{self, BE_FALLIBLE};
+use super::markdown::{self, cell, code};
 use crate::analysis::Analysis;
 use crate::console::{BAD, BOLD, DIM};
-use crate::gate::baseline::Accepted;
-use crate::gate::{Finding, Outcome};
-
-pub const COVER: &str =
-    "run it inside `with_retry`, `scope` or `.in_retry_scope()`, and allocate fallibly";
+use crate::gate::accepted::Accepted;
+use crate::gate::{Change, Finding, Outcome};
+use crate::words::{counted, size};
 
 /// Sites that fail nothing are listed up to this many.
 const LISTED: usize = 20;
+/// With this many findings, a summary stays far below what GitHub shows.
+const IN_A_SUMMARY: usize = 100;
 
-fn conclusion(analysis: &Analysis<'_>, outcome: &Outcome<'_>) -> String {
-    match outcome {
-        _ if outcome.is_undecided(analysis) => "No verdict: data is missing".into(),
-        Outcome { findings, missed, .. } if outcome.failed() => {
-            let parts = [(findings.len(), "new or grown site"), (missed.len(), "missed threshold")];
-            let parts: Vec<_> = parts
-                .iter()
-                .filter(|(count, _)| *count > 0)
-                .map(|(count, noun)| counted(*count as u64, noun))
-                .collect();
-            format!("Failed: {}", parts.join(", "))
-        }
-        _ => format!(
+/// Commands that rewrite the baseline.
+pub struct WaysOut {
+    /// `None` if no baseline could accept the findings.
+    pub accept: Option<String>,
+    pub prune: String,
+}
+
+fn conclusion(outcome: &Outcome<'_>) -> String {
+    let parts = [
+        (outcome.findings.len(), "new or grown allocation"),
+        (outcome.thresholds.missed.len(), "missed threshold"),
+    ];
+    let parts = parts
+        .into_iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, noun)| counted(count as u64, noun));
+    match outcome.known.len() {
+        _ if outcome.is_undecided() => "No verdict: data is missing".into(),
+        _ if outcome.failed() => format!("Failed: {}", Vec::from_iter(parts).join(", ")),
+        0 => "Passed: nothing fails the gate".into(),
+        known => format!(
             "Passed: {}, and none that fails the gate",
-            counted(outcome.known as u64, "accepted site")
+            counted(known as u64, "accepted site")
         ),
     }
 }
 
-fn asides(outcome: &Outcome<'_>) -> [(&'static str, Vec<String>); 3] {
-    let name = |entry: &&Accepted| format!("{} {}", entry.kind, visible(&entry.function));
-    [
-        (
-            "New, and allowed",
-            outcome
-                .excused
-                .iter()
-                .map(|(site, why)| format!("{} {} ({why})", site.kind, site.function))
-                .collect(),
-        ),
-        ("Fixed", outcome.fixed.iter().map(name).collect()),
-        ("Not reached, or fixed by a caller's scope", outcome.unreached.iter().map(name).collect()),
-    ]
+fn asides(outcome: &Outcome<'_>) -> impl Iterator<Item = (&'static str, Vec<String>)> {
+    let names = |entries: &[&Accepted]| {
+        entries.iter().map(|it| format!("{} {}", it.kind, visible(&it.function))).collect()
+    };
+    let allowed =
+        |(finding @ Finding { site, change, part }, why): &(Finding<'_>, String)| match change {
+            Change::NewSite => format!("{} {} ({why})", site.kind, site.function),
+            Change::NewCaller => {
+                format!("{} {}, called by {} ({why})", site.kind, site.function, part.name)
+            }
+            _ => format!("{} {} at {} ({why})", site.kind, site.function, finding.place()),
+        };
+    let renamed = outcome
+        .renamed
+        .iter()
+        .map(|(site, was)| format!("{} {} → {}", site.kind, visible(&was.function), site.function));
+    let all = [
+        ("Renamed or moved", renamed.collect()),
+        ("New, and allowed", outcome.excused.iter().map(allowed).collect()),
+        ("In a scope now, and still aborts", names(&outcome.still_abort)),
+        ("Fixed", names(&outcome.fixed)),
+        ("Not reached, or fixed by a caller's scope", names(&outcome.unreached)),
+    ];
+    all.into_iter().filter(|(_, lines): &(_, Vec<_>)| !lines.is_empty())
 }
 
-/// `accept` is the command that rewrites the baseline.
-pub fn terminal(analysis: &Analysis<'_>, outcome: &Outcome<'_>, accept: &str) -> String {
+fn figures(Finding { part, .. }: &Finding<'_>) -> String {
+    let numbers = part.numbers;
+    format!(
+        "{}, {} in all, {} at once, largest {}",
+        counted(numbers.count, "allocation"),
+        size(numbers.bytes),
+        size(numbers.most_bytes),
+        size(numbers.max_bytes)
+    )
+}
+
+fn fix(outcome: &Outcome<'_>) -> &'static str {
+    let first = |status| outcome.findings.iter().find(|finding| finding.site.status == status);
+    match (first(Status::Uncovered), first(Status::AbortsInScope)) {
+        (Some(finding), _) => advice::cover(finding.site),
+        (None, Some(_)) => BE_FALLIBLE,
+        (None, None) => "free it before the process ends",
+    }
+}
+
+/// What to do about missing evidence.
+fn remedies(outcome: &Outcome<'_>, ways: &WaysOut) -> Vec<(&'static str, String)> {
+    let partial = outcome
+        .missing()
+        .next()
+        .map(|_| ("If this run is only a part of the suite, add", "--partial".into()));
+    let is_removal = outcome.flaws.is_empty() && !outcome.lacks.is_empty();
+    partial
+        .into_iter()
+        .chain(is_removal.then(|| ("If they are gone for good, run", ways.prune.clone())))
+        .collect()
+}
+
+pub fn terminal(analysis: &Analysis<'_>, outcome: &Outcome<'_>, ways: &WaysOut) -> String {
     let mut text = String::new();
-    for (heading, names) in asides(outcome).into_iter().filter(|(_, names)| !names.is_empty()) {
+    for (heading, names) in asides(outcome) {
         text += &format!("{BOLD}{heading}{BOLD:#} ({})\n", names.len());
         text.extend(names.iter().take(LISTED).map(|name| format!("  {name}\n")));
         text += if names.len() > LISTED { "  …\n\n" } else { "\n" };
     }
-    for finding @ Finding { site, .. } in &outcome.findings {
+    for finding @ Finding { site, part, .. } in &outcome.findings {
+        let place = Some(finding.place()).filter(|place| !place.is_empty());
         text += &format!("{BAD}{}:{BAD:#} {BOLD}{}{BOLD:#}\n", finding.title(), site.function);
         text += &format!(
-            "  at {}\n",
-            Some(site.place())
-                .filter(|place| !place.is_empty())
-                .unwrap_or("an unknown line".into())
+            "  at {}\n  {}\n",
+            place.as_deref().unwrap_or("an unknown line"),
+            figures(finding)
         );
-        let numbers = site.numbers;
-        text += &format!(
-            "  {}, {} in all, largest {}\n",
-            counted(numbers.count, "allocation"),
-            size(numbers.bytes),
-            size(numbers.max_bytes)
-        );
-        let witness = site.witness();
-        text += &match rerun::command(witness) {
-            Some(command) => {
-                format!("  reached by the test {}  {DIM}{command}{DIM:#}\n\n", witness.test)
+        if site.status == Status::AbortsInScope {
+            text += &format!("  fix: {}\n", advice::instead(analysis, site));
+        }
+        text += &match part.witness.rerun(&analysis.data.frames) {
+            Some(command)
+                if !is_test_name(&part.witness.test) || !command.contains(&*part.witness.test) =>
+            {
+                format!("  reached by  {DIM}{command}{DIM:#}\n\n")
             }
-            None if witness.test.is_empty() => "\n".into(),
-            None => format!("  reached on the thread {}\n\n", witness.test),
+            Some(command) => {
+                format!("  reached by the test {}  {DIM}{command}{DIM:#}\n\n", part.witness.test)
+            }
+            None if part.witness.test.is_empty() => "\n".into(),
+            None => format!("  reached on the thread {}\n\n", part.witness.test),
         };
     }
-    if !outcome.findings.is_empty() {
-        let only_leaks =
-            outcome.findings.iter().all(|finding| finding.site.status == Status::Leaked);
-        let mend = if only_leaks {
-            "free it before the process ends".into()
-        } else {
-            format!("cover it:  {COVER}")
-        };
-        text += &format!(
-            "Two ways out:\n  {mend}\n  accept it: {accept}\n             and give it a `reason` in that file\n\n"
-        );
+    match &ways.accept {
+        _ if outcome.findings.is_empty() => {}
+        Some(accept) => {
+            text += &format!(
+                "Two ways out:\n  fix it:    {}\n  accept it: {accept}\n             and give it a `reason` in that file\n\n",
+                fix(outcome)
+            )
+        }
+        None => text += &format!("To fix it, {}.\n\n", fix(outcome)),
     }
-    text.extend(
-        outcome
-            .missed
-            .iter()
-            .chain(&outcome.unanswered)
-            .map(|line| format!("{BAD}threshold:{BAD:#} {line}\n")),
-    );
-    text + &format!("{BOLD}{}{BOLD:#}\n", conclusion(analysis, outcome))
+    let thresholds = outcome.thresholds.missed.iter().chain(&outcome.thresholds.unanswered);
+    text.extend(thresholds.map(|line| format!("{BAD}threshold:{BAD:#} {line}\n")));
+    text.extend(outcome.missing().map(|line| format!("{BAD}missing:{BAD:#} {}\n", visible(line))));
+    text.extend(remedies(outcome, ways).iter().map(|(when, what)| format!("  {when}: {what}\n")));
+    text + &format!("{BOLD}{}{BOLD:#}\n", conclusion(outcome))
 }
 
-pub fn summary(analysis: &Analysis<'_>, outcome: &Outcome<'_>, accept: &str) -> String {
+pub fn summary(analysis: &Analysis<'_>, outcome: &Outcome<'_>, ways: &WaysOut) -> String {
     let mut text = format!(
         "# Retry coverage gate\n\n**{}**\n\n{}",
-        conclusion(analysis, outcome),
+        conclusion(outcome),
         markdown::health(analysis)
     );
     if !outcome.findings.is_empty() {
-        text += &markdown::table(None, outcome.findings.iter().map(|finding| finding.site));
-        text += &format!("To cover a site, {COVER}. To accept it: {}\n\n", code(accept));
+        text += "| site | where | change | figures |\n|---|---|---|---|\n";
+        text.extend(outcome.findings.iter().take(IN_A_SUMMARY).map(|it| {
+            format!(
+                "| {} | {} | {} | {} |\n",
+                cell(&it.site.function),
+                cell(&it.place()),
+                cell(&it.title()),
+                figures(it)
+            )
+        }));
+        let accept = ways.accept.as_ref().map(|accept| format!(" To accept it: {}", code(accept)));
+        text += &format!("\nTo fix one, {}.{}\n\n", fix(outcome), accept.unwrap_or_default());
     }
-    let thresholds = ("Thresholds", [outcome.missed.as_slice(), &outcome.unanswered].concat());
+    let thresholds =
+        [outcome.thresholds.missed.as_slice(), &outcome.thresholds.unanswered].concat();
+    let missing = outcome.missing().map(|line| visible(line).into_owned());
+    let missing = missing
+        .chain(remedies(outcome, ways).into_iter().map(|(when, what)| format!("{when}: {what}")));
+    let problems = [("Missing", missing.collect()), ("Thresholds", thresholds)];
     for (heading, lines) in
-        [thresholds].into_iter().chain(asides(outcome)).filter(|(_, lines)| !lines.is_empty())
+        problems.into_iter().filter(|(_, lines)| !lines.is_empty()).chain(asides(outcome))
     {
-        text += &format!("## {heading} ({})\n\n", lines.len());
+        text += &format!("## {heading}\n\n");
         text.extend(lines.iter().take(LISTED).map(|line| format!("- {}\n", code(line))));
-        text += "\n";
+        text += if lines.len() > LISTED { "- …\n\n" } else { "\n" };
     }
     text
 }

@@ -4,21 +4,27 @@ use std::fs::OpenOptions;
 use std::io::Write;
 
 use anyhow::{Context, Result};
+use retry_coverage::format::row::Status;
+use retry_coverage::format::text::visible;
 
-use super::gate::COVER;
+use super::advice::{BE_FALLIBLE, cover};
+use super::repository::Repository;
+use crate::analysis::Analysis;
+use crate::analysis::parts::Part;
 use crate::console;
 use crate::gate::Outcome;
 
-pub fn annotations(outcome: &Outcome<'_>) -> String {
-    // Text from a dataset holds no line breaks.
-    let message = |text: &str| text.replace('%', "%25");
+pub fn annotations(analysis: &Analysis<'_>, outcome: &Outcome<'_>) -> String {
+    let repository = Repository::of(analysis);
+    let message = |text: &str| visible(text).replace('%', "%25");
     let property = |text: &str| message(text).replace(':', "%3A").replace(',', "%2C");
     let at_sites = outcome.findings.iter().map(|finding| {
         let site = finding.site;
-        let file = site
-            .file()
-            .map(|file| format!("file={},line={},", property(file), site.line().unwrap_or(1)));
-        let text = format!("{}: {COVER}, or accept it in the baseline.", site.function);
+        let Part { file, line, .. } = finding.part;
+        let file = file.map(|file| repository.path(&site.function, file));
+        let file = file.map(|file| format!("file={},line={},", property(&file), line.unwrap_or(1)));
+        let fix = if site.status == Status::AbortsInScope { BE_FALLIBLE } else { cover(site) };
+        let text = format!("{}: {fix}.", site.function);
         format!(
             "::error {}title={}::{}\n",
             file.unwrap_or_default(),
@@ -28,10 +34,13 @@ pub fn annotations(outcome: &Outcome<'_>) -> String {
     });
     at_sites
         .chain(
-            outcome
+            (outcome
+                .thresholds
                 .missed
                 .iter()
-                .map(|missed| format!("::error title=Retry coverage::{}\n", message(missed))),
+                .chain(&outcome.thresholds.unanswered)
+                .chain(outcome.missing()))
+            .map(|missed| format!("::error title=Retry coverage::{}\n", message(missed))),
         )
         .collect()
 }

@@ -1,15 +1,20 @@
 //! `report.json`. Later releases only add fields.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use retry_coverage::data::KINDS;
-use retry_coverage::data::row::{Numbers, Status};
+use retry_coverage::Kind;
+use retry_coverage::format::KINDS;
+use retry_coverage::format::row::{Numbers, Status};
 use serde::Serialize;
 
+use crate::analysis::Analysis;
 use crate::analysis::health::Health;
-use crate::analysis::site::Site;
-use crate::analysis::{Analysis, Sort};
-use crate::inject::verdicts::Tried;
+use crate::analysis::scope_audit::{ScopeAudit, scope_audits};
+use crate::analysis::site::{Line, Site};
+use crate::input::dataset::Entry;
+use crate::input::verdicts::Tried;
+use crate::settings::Sort;
 
 #[derive(Serialize)]
 pub struct Report<'a> {
@@ -20,6 +25,7 @@ pub struct Report<'a> {
     kinds: BTreeMap<&'static str, KindTotals>,
     sites: Vec<SiteRecord<'a>>,
     scopes: Vec<SiteRecord<'a>>,
+    scope_audits: Vec<ScopeAudit<'a>>,
     nested: Vec<Nested<'a>>,
     labels: Vec<Usage<'a>>,
     verdicts: &'a [Tried],
@@ -40,6 +46,7 @@ pub struct Figures {
     count: u64,
     bytes: Option<u64>,
     max_bytes: Option<u64>,
+    most_bytes: Option<u64>,
     peak_bytes: Option<u64>,
     gap_bytes: Option<u64>,
     lower_bound: bool,
@@ -47,22 +54,30 @@ pub struct Figures {
 
 impl From<Numbers> for Figures {
     fn from(
-        Numbers { count, bytes, max_bytes, peak_bytes, gap_bytes, lower_bound, .. }: Numbers,
+        Numbers { count, bytes, max_bytes, most_bytes, peak_bytes, gap_bytes, lower_bound, .. }: Numbers,
     ) -> Self {
-        Self { count, bytes, max_bytes, peak_bytes, gap_bytes, lower_bound }
+        Self { count, bytes, max_bytes, most_bytes, peak_bytes, gap_bytes, lower_bound }
     }
 }
 
 #[derive(Serialize)]
 struct KindTotals {
     percent_of_bytes_covered: Option<f64>,
+    /// Covered, and known to fail safely.
+    percent_of_bytes_recoverable: Option<f64>,
     percent_of_sites_covered: Option<f64>,
     sites: usize,
+    sites_that_abort: usize,
+    aborts_in_scope: usize,
+    test_sites: usize,
     scopes: usize,
     covered: Figures,
+    in_tests: Figures,
     uncovered: Figures,
     no_own_frame: Figures,
     skipped: Figures,
+    /// For HOST: the most that any process had resident.
+    resident_bytes: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -78,11 +93,25 @@ pub struct SiteRecord<'a> {
     labels: BTreeSet<&'a str>,
     test: &'a str,
     package: &'a str,
+    /// Reaches the site again.
+    command: Option<String>,
     refused: bool,
+    in_test: bool,
+    on_failure: Option<&'static str>,
+    lines: Vec<LineRecord<'a>>,
 }
 
-impl<'a> From<&'a Site<'a>> for SiteRecord<'a> {
-    fn from(site: &'a Site<'a>) -> Self {
+#[derive(Serialize)]
+struct LineRecord<'a> {
+    file: Option<&'a str>,
+    line: Option<u32>,
+    on_failure: Option<&'static str>,
+    #[serde(flatten)]
+    figures: Figures,
+}
+
+impl<'a> SiteRecord<'a> {
+    fn of(site: &'a Site<'a>, analysis: &Analysis<'_>) -> Self {
         Self {
             kind: site.kind.as_str(),
             status: site.status.name(),
@@ -94,7 +123,18 @@ impl<'a> From<&'a Site<'a>> for SiteRecord<'a> {
             labels: site.labels(),
             test: &site.witness().test,
             package: &site.witness().package,
+            command: site.witness().rerun(&analysis.data.frames),
             refused: site.was_refused(),
+            in_test: site.in_test,
+            on_failure: site.on_failure.known_name(),
+            lines: (site.lines.iter())
+                .map(|&Line { file, line, numbers, on_failure }| LineRecord {
+                    file,
+                    line,
+                    on_failure: on_failure.known_name(),
+                    figures: numbers.into(),
+                })
+                .collect(),
         }
     }
 }
@@ -105,6 +145,41 @@ struct Nested<'a> {
     outer: &'a str,
     label: &'a str,
     count: u64,
+    /// The largest of the stacks that allocated inside both.
+    stacks: Vec<StackRecord<'a>>,
+}
+
+#[derive(Serialize)]
+struct StackRecord<'a> {
+    kind: &'static str,
+    /// Innermost first.
+    frames: Vec<&'a str>,
+    on_failure: Option<&'static str>,
+    #[serde(flatten)]
+    figures: Figures,
+}
+
+/// These keep the file small. The CSV has every stack whole.
+const NESTED_STACKS: usize = 10;
+const NESTED_FRAMES: usize = 16;
+
+fn largest_stacks<'a>(
+    analysis: &'a Analysis<'a>,
+    mut entries: Vec<&Entry>,
+) -> Vec<StackRecord<'a>> {
+    entries.sort_by_key(|entry| Reverse(Sort::Most.rank(&entry.figures())));
+    let record = |entry: &Entry| StackRecord {
+        kind: entry.kind.as_str(),
+        frames: entry
+            .stack
+            .iter()
+            .take(NESTED_FRAMES)
+            .map(|id| &*analysis.data.frames[id.index()])
+            .collect(),
+        on_failure: entry.on_failure.known_name(),
+        figures: entry.figures().into(),
+    };
+    entries.into_iter().take(NESTED_STACKS).map(record).collect()
 }
 
 impl<'a> Report<'a> {
@@ -114,15 +189,27 @@ impl<'a> Report<'a> {
             let record = KindTotals {
                 percent_of_bytes_covered: totals.percent_of_bytes(),
                 percent_of_sites_covered: totals.percent_of_sites(),
+                percent_of_bytes_recoverable: totals.percent_recoverable().map(|[least, _]| least),
                 sites: totals.sites,
+                sites_that_abort: totals.sites_that_abort,
+                aborts_in_scope: totals.aborts_in_scope,
+                test_sites: totals.test_sites,
+                in_tests: totals.in_tests.into(),
                 scopes: totals.scopes,
                 covered: totals.covered.into(),
                 uncovered: totals.uncovered.into(),
                 no_own_frame: totals.foreign.into(),
                 skipped: totals.skipped.into(),
+                resident_bytes: analysis.resident_bytes().filter(|_| kind == Kind::Host),
             };
             (kind.as_str(), record)
         });
+        let mut inside = BTreeMap::<_, Vec<_>>::new();
+        for entry in
+            analysis.data.with_status(Status::InScope).filter(|entry| entry.scope.len() > 1)
+        {
+            inside.entry((&entry.scope, &entry.label)).or_default().push(entry);
+        }
         let nested = analysis.data.with_status(Status::Nested).map(|entry| {
             let frame = |depth: usize| {
                 entry.stack.get(depth).map_or("", |id| &analysis.data.frames[id.index()])
@@ -132,6 +219,10 @@ impl<'a> Report<'a> {
                 outer: frame(1),
                 label: &entry.label,
                 count: entry.numbers.count,
+                stacks: largest_stacks(
+                    analysis,
+                    inside.remove(&(&entry.stack, &entry.label)).unwrap_or_default(),
+                ),
             }
         });
         let labels = analysis.data.with_status(Status::Usage).map(|entry| {
@@ -151,8 +242,9 @@ impl<'a> Report<'a> {
             health: &analysis.health,
             sort: analysis.sort.unwrap_or_default(),
             kinds: kinds.into(),
-            sites: analysis.sites.iter().chain(&analysis.leaks).map(Into::into).collect(),
-            scopes: analysis.scopes.iter().map(Into::into).collect(),
+            sites: analysis.listed().map(|site| SiteRecord::of(site, analysis)).collect(),
+            scopes: analysis.scopes.iter().map(|site| SiteRecord::of(site, analysis)).collect(),
+            scope_audits: scope_audits(analysis.data),
             nested: nested.collect(),
         }
     }

@@ -1,11 +1,15 @@
 //! `summary.md`, which also fits a CI job's summary.
 
-use retry_coverage::data::KINDS;
+use retry_coverage::format::KINDS;
 
+use super::listing::Listing;
 use super::proof::Levels;
-use super::words::{self, counted};
+use super::{advice, figures};
+use crate::analysis::Analysis;
+use crate::analysis::health::DOUBT;
 use crate::analysis::site::Site;
-use crate::analysis::{Analysis, Sort};
+use crate::settings::Sort;
+use crate::words::counted;
 
 /// With these two limits a summary stays far below the 1 MiB that GitHub shows.
 const TOP: usize = 25;
@@ -24,23 +28,54 @@ pub fn cell(text: &str) -> String {
     code(&text.replace("\\|", "\\ |")).replace('|', "\\|")
 }
 
-pub fn summary(analysis: &Analysis<'_>) -> String {
+pub fn summary(analysis: &Analysis<'_>, listing: &Listing) -> String {
     let mut text = format!("# Retry coverage\n\n{}", health(analysis));
+    match (listing.only(), &advice::leads(analysis)[..]) {
+        (Some(only), _) => {
+            text += &format!(
+                "Only sites with `on failure: {}` are listed.\n\n",
+                figures::on_failure(only)
+            )
+        }
+        (None, []) => {}
+        (None, leads) => {
+            text += "## Most likely to kill a job\n\n";
+            text.extend(
+                leads
+                    .iter()
+                    .map(|it| format!("1. {} {} {}\n", code(it.function), code(&it.place), it.why)),
+            );
+            text += "\n";
+        }
+    }
     for kind in KINDS {
         let totals = analysis.totals(kind);
+        let is_listed = |site: &&Site<'_>| site.kind == kind && listing.shows(site);
         text += &format!(
             "## {kind}: {}\n\n{}",
-            words::headline(&totals),
-            table(analysis.sort, analysis.sites_of(kind))
+            figures::headline(totals),
+            table(analysis.sort, analysis.sites.iter().filter(is_listed))
         );
-        text.extend(words::remainders(&totals).map(|remainder| format!("{remainder}.\n\n")));
+        let [aborts, tests] = [&analysis.aborts, &analysis.tests]
+            .map(|sites| table(analysis.sort, sites.iter().filter(is_listed)));
+        if !aborts.is_empty() {
+            text += &format!(
+                "### {}\n\n{aborts}To fix one, {}.\n\n",
+                figures::ABORTS_IN_SCOPE,
+                advice::BE_FALLIBLE
+            );
+        }
+        if !tests.is_empty() {
+            text += &format!("<details><summary>Test code</summary>\n\n{tests}</details>\n\n");
+        }
+        text.extend(figures::remainders(totals).map(|remainder| format!("{remainder}.\n\n")));
     }
-    text.extend(Levels::of(analysis).map(|levels| levels.markdown()));
-    let (usage, more) = words::usage(analysis, TOP);
+    text.extend(Levels::of(analysis).map(|levels| verdicts(&levels)));
+    let (usage, more) = figures::usage(analysis, TOP);
     if !usage.is_empty() {
         text += &format!(
             "## Live against reserved\n\n| label | {} |\n|---|--:|--:|--:|\n",
-            words::USAGE_COLUMNS.join(" | ")
+            figures::USAGE_COLUMNS.join(" | ")
         );
         text.extend(
             usage
@@ -54,7 +89,7 @@ pub fn summary(analysis: &Analysis<'_>) -> String {
         };
     }
     if !analysis.leaks.is_empty() {
-        text += &format!("## Leaked\n\n{}", table(None, analysis.leaks.iter()));
+        text += &format!("## Leaked\n\n{}", table(Some(Sort::Held), analysis.leaks.iter()));
     }
     text
 }
@@ -67,7 +102,7 @@ pub fn health(analysis: &Analysis<'_>) -> String {
             items.iter().take(TOP).map(|item| format!("> - {}\n", code(item))).collect::<String>()
         ),
     };
-    list("The data is incomplete, so there may be more than this.", &analysis.health.problems)
+    list(&format!("The data is incomplete. {DOUBT}"), &analysis.health.problems)
         + &list("Warnings", &analysis.health.warnings)
 }
 
@@ -76,19 +111,41 @@ pub fn table<'a>(sort: Option<Sort>, sites: impl Iterator<Item = &'a Site<'a>> +
     for site in sites.clone().take(TOP) {
         if text.is_empty() {
             text += &format!(
-                "| site | where | {} |\n|---|---|--:|--:|--:|--:|\n",
-                words::columns(sort).join(" | ")
+                "| site | where | {} |\n|---|---|--:|--:|--:|--:|---|\n",
+                figures::columns(sort).join(" | ")
             );
         }
         text += &format!(
             "| {} | {} | {} |\n",
             cell(&site.function),
             cell(&site.place()),
-            words::figures(&site.numbers, sort).join(" | ")
+            figures::cells(site, sort).join(" | ")
         );
     }
     if let more @ 1.. = sites.count().saturating_sub(TOP) {
         text += &format!("\nAnd {}.\n", counted(more as u64, "more site"));
     }
     if text.is_empty() { text } else { text + "\n" }
+}
+
+fn verdicts(levels: &Levels) -> String {
+    let mut text = format!(
+        "## {}\n\n| verdict | site | where | what to do |\n|---|---|---|---|\n",
+        levels.line
+    );
+    text.extend(levels.rows.iter().take(TOP).map(|row| {
+        format!(
+            "| {} | {} | {} | {} |\n",
+            row.verdict,
+            cell(&row.site),
+            cell(&row.place),
+            row.advice
+        )
+    }));
+    let more = levels.rows.len().saturating_sub(TOP);
+    text + &if more > 0 {
+        format!("\nAnd {}.\n\n", counted(more as u64, "more site"))
+    } else {
+        "\n".into()
+    }
 }

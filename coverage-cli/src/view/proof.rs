@@ -2,20 +2,18 @@
 
 use std::time::Duration;
 
-use retry_coverage::data::text::visible;
+use retry_coverage::format::text::visible;
 use serde::Serialize;
 
-use super::markdown::cell;
-use super::words::{counted, size};
 use crate::analysis::Analysis;
 use crate::console::{BAD, BOLD, DIM, NOTICE};
-use crate::inject::verdicts::{Campaign, Tried, Verdict};
-
-const LISTED: usize = 25;
+use crate::input::verdicts::{Campaign, Tried};
+use crate::site_name;
+use crate::words::{counted, size};
 
 fn advice(tried: &Tried) -> String {
     match tried.leaked_bytes {
-        0 => tried.verdict.advice().to_owned(),
+        0 => tried.verdict.advice(tried.file.as_deref(), tried.is_worst_line_covered()).to_owned(),
         bytes => format!("It left {} more live at exit than the clean run did.", size(bytes)),
     }
 }
@@ -29,7 +27,7 @@ pub fn campaign(campaign: &Campaign, took: Duration) -> String {
     let mut text = String::new();
     for tried in campaign.sites.iter().rev() {
         let style = match tried.verdict {
-            Verdict::Recovered => BOLD,
+            verdict if verdict.is_good() => BOLD,
             verdict if verdict.is_bad() && !tried.accepted => BAD,
             _ => NOTICE,
         };
@@ -40,6 +38,15 @@ pub fn campaign(campaign: &Campaign, took: Duration) -> String {
             visible(&tried.function),
             visible(&tried.place())
         );
+        for line in tried.lines.iter().filter(|_| tried.lines.len() > 1) {
+            let at = site_name::place(line.file.as_deref(), line.line);
+            text += &format!(
+                "    {:<12} {:>10}  {DIM}{}{DIM:#}\n",
+                line.verdict.name(),
+                size(line.max_bytes),
+                visible(&at)
+            );
+        }
         let replay = tried.verdict.is_bad().then(|| format!("Replay: {}", visible(&tried.replay)));
         text.extend(
             [advice(tried)]
@@ -50,11 +57,22 @@ pub fn campaign(campaign: &Campaign, took: Duration) -> String {
         );
     }
     let allocations = campaign.sites.iter().map(|tried| tried.count).sum();
-    let each: f64 = campaign.sites.iter().map(|tried| tried.count as f64 * tried.seconds).sum();
+    let lines = || campaign.sites.iter().flat_map(|tried| &tried.lines);
+    let each: f64 = lines().map(|line| line.count as f64 * line.seconds).sum();
+    let covered = counted(campaign.covered().count() as u64, "covered site");
+    let mut outcome = format!("{} of {covered} proven", campaign.proven());
+    if let uncovered @ 1.. = lines().filter(|line| !line.covered).count() {
+        let good = lines().filter(|line| !line.covered && line.verdict.is_good()).count();
+        let uncovered =
+            format!("{good} of {} fail safely", counted(uncovered as u64, "uncovered line"));
+        outcome = if campaign.covered_sites == 0 {
+            uncovered
+        } else {
+            format!("{outcome}, and {uncovered}")
+        };
+    }
     text + &format!(
-        "\n{BOLD}{} of {} proven{BOLD:#}, in {} and {:.1} s. Failing {} one by one would take about {}.\n",
-        campaign.proven(),
-        counted(campaign.sites.len() as u64, "covered site"),
+        "\n{BOLD}{outcome}{BOLD:#}, in {} and {:.1} s. Failing {} one by one would take about {}.\n",
         counted(campaign.runs as u64, "run"),
         took.as_secs_f64(),
         counted(allocations, "allocation"),
@@ -66,16 +84,16 @@ pub fn campaign(campaign: &Campaign, took: Duration) -> String {
 #[derive(Serialize)]
 pub struct Levels {
     pub line: String,
-    rows: Vec<LevelRow>,
+    pub rows: Vec<LevelRow>,
 }
 
 #[derive(Serialize)]
-struct LevelRow {
-    verdict: String,
+pub struct LevelRow {
+    pub verdict: String,
     is_bad: bool,
-    site: String,
-    place: String,
-    advice: String,
+    pub site: String,
+    pub place: String,
+    pub advice: String,
     replay: String,
 }
 
@@ -96,27 +114,5 @@ impl Levels {
             replay: visible(&tried.replay).into_owned(),
         });
         Some(Self { line, rows: rows.collect() })
-    }
-
-    pub fn markdown(&self) -> String {
-        let mut text = format!(
-            "## {}\n\n| verdict | site | where | what to do |\n|---|---|---|---|\n",
-            self.line
-        );
-        text.extend(self.rows.iter().take(LISTED).map(|row| {
-            format!(
-                "| {} | {} | {} | {} |\n",
-                row.verdict,
-                cell(&row.site),
-                cell(&row.place),
-                row.advice
-            )
-        }));
-        let more = self.rows.len().saturating_sub(LISTED);
-        text + &if more > 0 {
-            format!("\nAnd {}.\n\n", counted(more as u64, "more site"))
-        } else {
-            "\n".into()
-        }
     }
 }

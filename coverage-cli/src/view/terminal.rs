@@ -1,37 +1,72 @@
 //! The ranked table in the terminal.
 
-use retry_coverage::data::KINDS;
-use retry_coverage::data::row::Status;
+use retry_coverage::format::KINDS;
+use retry_coverage::format::row::{OnFailure, Status};
 
+use super::listing::Listing;
 use super::proof::Levels;
-use super::words::{self, counted};
+use super::{advice, figures, limit};
+use crate::analysis::Analysis;
+use crate::analysis::health::DOUBT;
 use crate::analysis::site::Site;
-use crate::analysis::{Analysis, Sort};
 use crate::console::{BAD, BOLD, DIM};
+use crate::settings::Sort;
+use crate::words::{self, counted};
 
 const USAGE_ROWS: usize = 8;
+const TEST_ROWS: usize = 3;
 
-pub fn report(analysis: &Analysis<'_>, top: usize) -> String {
-    let mut text = String::new();
+pub fn report(analysis: &Analysis<'_>, listing: &Listing) -> String {
+    let (mut text, top) = (String::new(), listing.top());
     if !analysis.health.is_complete() {
         text += &format!(
-            "{BAD}INCOMPLETE{BAD:#}: data is missing, so there may be more than this. The warnings say why.\n\n"
+            "{BAD}INCOMPLETE{BAD:#}: data is missing, and the warnings say why. {DOUBT}\n\n"
         );
     }
     if let processes @ 1.. = analysis.health.processes {
         let packages = analysis.health.packages.join(", ");
         let of = if packages.is_empty() { "" } else { " of " };
+        let legend = match analysis.sort {
+            Some(Sort::Held) => "Held is what a site held when its process peaked",
+            Some(Sort::Gap) => "The gap is live bytes less reserved bytes, at its largest",
+            _ => "Most is the most that a site held at once",
+        };
         text += &format!(
-            "{DIM}Recorded {}{of}{packages}. Held is what a site held when its process peaked.{DIM:#}\n\n",
+            "{DIM}Recorded {}{of}{packages}. {legend}.{DIM:#}\n\n",
             counted(processes, "program run")
         );
     }
+    match listing.only() {
+        Some(only) => {
+            text += &format!(
+                "Only sites with `on failure: {}` are listed.\n\n",
+                figures::on_failure(only)
+            )
+        }
+        None => text += &leads(analysis, top),
+    }
     for kind in KINDS {
         let totals = analysis.totals(kind);
-        text += &format!("{BOLD}{kind}: {}{BOLD:#}\n", words::headline(&totals));
-        text += &table(analysis.sort, analysis.sites_of(kind), top);
+        text += &format!("{BOLD}{kind}: {}{BOLD:#}\n", figures::headline(totals));
+        let is_listed = |site: &&Site<'_>| site.kind == kind && listing.shows(site);
+        text += &table(analysis.sort, analysis.sites.iter().filter(is_listed), top, |_| None);
+        let aborts = table(analysis.sort, analysis.aborts.iter().filter(is_listed), top, |site| {
+            Some(advice::instead(analysis, site))
+        });
+        if !aborts.is_empty() {
+            text += &format!("  {BAD}{}{BAD:#}\n{aborts}", figures::ABORTS_IN_SCOPE);
+        }
+        let tests = table(
+            analysis.sort,
+            analysis.tests.iter().filter(is_listed),
+            top.min(TEST_ROWS),
+            |_| None,
+        );
+        if !tests.is_empty() && listing.only().is_none() {
+            text += &format!("  {DIM}Test code{DIM:#}\n{tests}");
+        }
         text.extend(
-            words::remainders(&totals).map(|remainder| format!("  {DIM}{remainder}{DIM:#}\n")),
+            figures::remainders(totals).map(|remainder| format!("  {DIM}{remainder}{DIM:#}\n")),
         );
         text += "\n";
     }
@@ -39,7 +74,7 @@ pub fn report(analysis: &Analysis<'_>, top: usize) -> String {
     if analysis.sort == Some(Sort::Gap) && holders.clone().next().is_some() {
         text += &format!(
             "{BOLD}Covered, and held at the gap{BOLD:#}\n{}\n",
-            table(analysis.sort, holders, top)
+            table(analysis.sort, holders, top, |_| None)
         );
     }
     text += &usage(analysis);
@@ -53,10 +88,12 @@ pub fn report(analysis: &Analysis<'_>, top: usize) -> String {
                     .filter_map(|leak| leak.numbers.bytes)
                     .fold(0, u64::saturating_add)
             ),
-            table(None, analysis.leaks.iter(), top)
+            table(Some(Sort::Held), analysis.leaks.iter(), top, |_| None)
         );
     }
     text.extend(Levels::of(analysis).map(|levels| format!("{BOLD}{}{BOLD:#}\n\n", levels.line)));
+    text += &limit::refusals(analysis);
+    text += &super::scope_audit::text(analysis.data, top);
     let nested = analysis.data.with_status(Status::Nested).count() as u64;
     if nested > 0 {
         text += &format!(
@@ -67,28 +104,48 @@ pub fn report(analysis: &Analysis<'_>, top: usize) -> String {
     text
 }
 
-pub fn table<'a>(
+fn leads(analysis: &Analysis<'_>, top: usize) -> String {
+    let leads = (1..=top).zip(advice::leads(analysis)).map(|(rank, lead)| {
+        format!("  {rank}. {}  {DIM}{}{DIM:#}\n     {}\n", lead.function, lead.place, lead.why)
+    });
+    match leads.collect::<String>() {
+        none if none.is_empty() => none,
+        leads => format!(
+            "{BOLD}Most likely to kill a job{BOLD:#}\n{leads}  {DIM}`retry-coverage growth` projects sites from runs at several sizes to the size in production.{DIM:#}\n\n"
+        ),
+    }
+}
+
+/// `note` gives a line to stand below a site.
+fn table<'a>(
     sort: Option<Sort>,
     sites: impl Iterator<Item = &'a Site<'a>> + Clone,
     top: usize,
+    note: impl Fn(&Site<'_>) -> Option<String>,
 ) -> String {
-    let row = |cells: [String; 4]| cells.map(|cell| format!("{cell:>11}")).concat();
+    let row = |cells: [String; 5]| cells.map(|cell| format!("{cell:>11}")).concat();
     let mut text = String::new();
     for site in sites.clone().take(top) {
         if text.is_empty() {
-            text += &format!("{DIM}{}  site{DIM:#}\n", row(words::columns(sort).map(String::from)));
+            text +=
+                &format!("{DIM}{}  site{DIM:#}\n", row(figures::columns(sort).map(String::from)));
         }
         let refused = if site.was_refused() {
             format!("  {BAD}out of memory here{BAD:#}")
         } else {
             String::new()
         };
+        let elsewhere = site.failing_line().line.filter(|&line| Some(line) != site.line());
+        let elsewhere = elsewhere.filter(|_| site.on_failure == OnFailure::Aborts);
+        let elsewhere =
+            elsewhere.map(|line| format!(", aborts at line {line}")).unwrap_or_default();
         text += &format!(
-            "{}  {}  {DIM}{}{DIM:#}{refused}\n",
-            row(words::figures(&site.numbers, sort)),
+            "{}  {}  {DIM}{}{elsewhere}{DIM:#}{refused}\n",
+            row(figures::cells(site, sort)),
             site.function,
             site.place()
         );
+        text.extend(note(site).map(|note| format!("{:57}{DIM}fix: {note}{DIM:#}\n", "")));
     }
     if let more @ 1.. = sites.count().saturating_sub(top) {
         text += &format!("  {DIM}and {}{DIM:#}\n", counted(more as u64, "more site"));
@@ -97,7 +154,7 @@ pub fn table<'a>(
 }
 
 fn usage(analysis: &Analysis<'_>) -> String {
-    let (rows, more) = words::usage(analysis, USAGE_ROWS);
+    let (rows, more) = figures::usage(analysis, USAGE_ROWS);
     let line = |cells: &[String; 3], name: &str| {
         format!("{}  {name}", cells.each_ref().map(|cell| format!("{cell:>14}")).concat())
     };
@@ -105,9 +162,16 @@ fn usage(analysis: &Analysis<'_>) -> String {
     if more > 0 {
         text += &format!("  {DIM}and {}{DIM:#}\n", counted(more as u64, "more label"));
     }
+    if let Some(bytes) = analysis.resident_bytes().filter(|_| !rows.is_empty()) {
+        let what = "was resident at most. That includes code, stacks, `mmap` and the recorder";
+        text += &format!("{DIM}{:>14}  {what}{DIM:#}\n", words::size(bytes));
+    }
     if rows.is_empty() {
         text
     } else {
-        format!("{DIM}{}{DIM:#}\n{text}\n", line(&words::USAGE_COLUMNS.map(String::from), "label"))
+        format!(
+            "{DIM}{}{DIM:#}\n{text}\n",
+            line(&figures::USAGE_COLUMNS.map(String::from), "label")
+        )
     }
 }

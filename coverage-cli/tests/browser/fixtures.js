@@ -1,6 +1,6 @@
 //! The CSV files that the page is tried on.
 
-const COLUMNS = "kind,call_stack,status,count,bytes,max_bytes,label,test,peak_bytes,gap_bytes,reserved_bytes,lower_bound,package,detail,format".split(",");
+const COLUMNS = "kind,call_stack,status,count,bytes,max_bytes,label,test,peak_bytes,gap_bytes,reserved_bytes,lower_bound,package,detail,most_bytes,on_failure,scope,test_frames,format".split(",");
 export const KiB = 1024;
 
 /** One whole process. `stack` is innermost first. */
@@ -13,7 +13,7 @@ export function csv(rows, end = { status: "finished" }) {
 }
 
 export const sized = (bytes, held, more) =>
-  ({ bytes: bytes * KiB, max_bytes: KiB, peak_bytes: held * KiB, gap_bytes: 0, ...more });
+  ({ bytes: bytes * KiB, max_bytes: KiB, peak_bytes: held * KiB, most_bytes: held * KiB, gap_bytes: 0, ...more });
 const run = "engine::run (src/lib.rs:9)";
 const merge = ["alloc::vec::Vec<T>::push (std-1.95.0/alloc/src/vec/mod.rs:1)", "engine::sort::merge (src/sort.rs:2)", run];
 const scan = "engine::scan::read (src/scan.rs:5)";
@@ -30,6 +30,25 @@ export const ENGINE = [
   { status: "usage", peak_bytes: 100 * KiB, reserved_bytes: 70 * KiB, gap_bytes: 30 * KiB },
   { status: "usage", label: "q1", peak_bytes: 65 * KiB, reserved_bytes: 50 * KiB, gap_bytes: 15 * KiB },
   { status: "timeline", peak_bytes: 100 * KiB, detail: "0/0/0 1000/102400/71680 3000/2048/1024" },
+  { status: "resident", peak_bytes: 100 * KiB, most_bytes: 800 * KiB, detail: "0/409600 900/819200" },
+];
+
+const push = merge[0];
+const [outer, inner] = ["engine::run (src/lib.rs:8)", "engine::scan::read (src/scan.rs:5)"];
+const helper = "engine::page::zeroed (src/page.rs:2)";
+const once = (most, more) => ({ ...sized(most, 0), most_bytes: most * KiB, ...more });
+
+/** Test code, a helper with two stacks, and allocations that abort or return inside scopes. */
+export const MIXED = [
+  { stack: [push, "suite::fixture (tests/suite.rs:3)"], ...once(900, { on_failure: "aborts", test_frames: "[1..1]" }) },
+  { stack: [push, helper, "engine::a (src/a.rs:1)"], ...once(30, { on_failure: "aborts" }) },
+  { stack: [push, helper, "engine::b (src/b.rs:1)"], ...once(30, { on_failure: "aborts" }) },
+  { status: "together", stack: [helper], detail: "uncovered", most_bytes: 40 * KiB },
+  { stack: ["engine::join::build (src/join.rs:7)", run], ...once(40, { on_failure: "returns", max_bytes: 2 * KiB }) },
+  { status: "covered", stack: [inner], ...once(100, { count: 2 }) },
+  { status: "nested", stack: [inner, outer] },
+  { status: "in_scope", stack: [push, "engine::scan::decode (src/scan.rs:20)", inner], ...once(75, { on_failure: "aborts", scope: `${inner} -> ${outer}` }) },
+  { status: "in_scope", stack: ["engine::scan::buffer (src/scan.rs:30)", inner], ...once(25, { on_failure: "returns", scope: inner }) },
 ];
 
 /**

@@ -1,14 +1,16 @@
 //! Makes reports with the real binary, and opens them in Chromium.
 
-import { execFileSync } from "node:child_process";
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
+import { after } from "node:test";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 
 const built = fileURLToPath(new URL("../../../target/debug/retry-coverage", import.meta.url));
-const binary = path.resolve(process.env.RETRY_COVERAGE_BIN ?? built);
+export const binary = path.resolve(process.env.RETRY_COVERAGE_BIN ?? built);
 const scratch = fs.mkdtempSync(path.join(os.tmpdir(), "retry-coverage-page-"));
 process.on("exit", () => fs.rmSync(scratch, { recursive: true }));
 
@@ -30,12 +32,34 @@ export function project(files = {}) {
   return folder;
 }
 
+/** Runs the real binary, and gives its output whatever its exit code. */
+export function cli(cwd, ...args) {
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(GITHUB|CI)_/.test(name)));
+  return spawnSync(binary, args, { cwd, env, encoding: "utf8", timeout: 300_000 });
+}
+
 export function report(csv, { cwd = project(), args = [] } = {}) {
   fs.writeFileSync(path.join(cwd, "in.csv"), csv);
-  execFileSync(binary, ["report", "in.csv", "-o", "report", ...args], { cwd, stdio: "pipe", timeout: 300_000 });
+  const { status, stdout, stderr } = cli(cwd, "report", "in.csv", "-o", "report", ...args);
+  if (status !== 0) throw new Error(stderr);
   const file = path.join(cwd, "report/index.html");
-  const json = JSON.parse(fs.readFileSync(path.join(cwd, "report/report.json")));
-  return { url: pathToFileURL(file).href, bytes: fs.statSync(file).size, json };
+  const read = (name) => fs.readFileSync(path.join(cwd, "report", name), "utf8");
+  return { url: pathToFileURL(file).href, bytes: fs.statSync(file).size, json: JSON.parse(read("report.json")), stdout, read };
+}
+
+export const shows = (page, selector, text) => page.locator(selector).filter({ hasText: text }).first().waitFor();
+export const sites = (page) => page.locator(".sites .name a").allTextContents();
+
+/** Starts a browser for a file of tests. Gives a function that uses a page, and fails on any fault. */
+export async function visitor() {
+  const browser = await launch();
+  after(() => browser.close());
+  return async (url, use, options) => {
+    const { page, faults } = await open(browser, url, options);
+    await use(page);
+    assert.deepEqual(faults, []);
+    await page.close();
+  };
 }
 
 /** `faults` gathers every console error, exception, dialog and request but the page's own. */
@@ -46,8 +70,9 @@ export async function open(browser, url, options = {}) {
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("dialog", (dialog) => (faults.push(dialog.message()), dialog.dismiss()));
   page.on("request", (request) => request.isNavigationRequest() || faults.push(request.url()));
+  page.setDefaultTimeout(10_000);
   await page.goto(url);
-  await page.locator("#view > *").first().waitFor().catch((error) => {
+  await page.locator("#view > *, #frames, body > table").first().waitFor().catch((error) => {
     throw new Error(`the page drew nothing: ${faults}`, { cause: error });
   });
   return { page, faults };

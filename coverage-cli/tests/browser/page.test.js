@@ -3,23 +3,13 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
-import { after, test } from "node:test";
-import { ENGINE, csv, large, sized } from "./fixtures.js";
-import { launch, open, project, report } from "./harness.js";
+import { test } from "node:test";
+import { ENGINE, MIXED, csv, large, sized } from "./fixtures.js";
+import { project, report, shows, sites, visitor } from "./harness.js";
 
-const browser = await launch();
-after(() => browser.close());
+const visit = await visitor();
 const engine = report(csv(ENGINE), { cwd: project({ "src/sort.rs": "fn merge() {\n    runs.push(run);\n}\n" }) });
 
-async function visit(url, use, options) {
-  const { page, faults } = await open(browser, url, options);
-  await use(page);
-  assert.deepEqual(faults, []);
-  await page.close();
-}
-
-const sites = (page) => page.locator(".sites .name a").allTextContents();
-const shows = (page, selector, text) => page.locator(selector).filter({ hasText: text }).first().waitFor();
 const tab = async (page, title) => {
   await page.locator("#views a", { hasText: title }).click();
   await shows(page, "#views [aria-current]", title);
@@ -97,6 +87,13 @@ test("the flamegraph zooms by mouse and keyboard, and inverts", () => visit(`${e
   await shows(page, "#detail h2", "join::build");
 }));
 
+test("resident memory is on the chart, and can be taken off its scale", () => visit(`${engine.url}#view=memory`, async (page) => {
+  await shows(page, ".legend", "100.0 KiB live, 70.0 KiB reserved, 800.0 KiB resident");
+  await shows(page, ".chart .y", "800.0 KiB");
+  await page.getByLabel("resident", { exact: true }).click();
+  await shows(page, ".chart .y", "100.0 KiB");
+}));
+
 test("scopes, leaks and memory each have a view, and the parts add up", () => visit(engine.url, async (page) => {
   await tab(page, "Scopes");
   assert.deepEqual(await sites(page), ["scan::read"]);
@@ -108,6 +105,38 @@ test("scopes, leaks and memory each have a view, and the parts add up", () => vi
   for (const row of ["q165.0 KiB50.0 KiB15.0 KiB", "sites75.0 KiB", "scopes25.0 KiB", "Total100.0 KiB"]) {
     await shows(page, "tr", row);
   }
+}));
+
+const mixed = report(csv(MIXED));
+
+test("test code is folded away and left out of the share, unless it is included", async () => {
+  await visit(mixed.url, async (page) => {
+    await shows(page, ".card", "50.0% of 200.0 KiB covered12.5% can recover");
+    assert.equal(mixed.json.kinds.HOST.percent_of_bytes_recoverable, 12.5);
+    assert.deepEqual(await sites(page), ["join::build", "page::zeroed"]);
+    await page.getByText("Show 1 uncovered site in test code").click();
+    assert.deepEqual(await sites(page), ["join::build", "page::zeroed", "suite::fixture"]);
+  });
+  await visit(report(csv(MIXED), { args: ["--include-tests"] }).url, async (page) =>
+    assert.equal((await sites(page))[0], "suite::fixture"));
+});
+
+test("the list and the flamegraph show a site's high-water mark, not its stacks' sum", () =>
+  visit(`${mixed.url}#failure=aborts`, async (page) => {
+    assert.deepEqual(await sites(page), ["page::zeroed"]);
+    assert.deepEqual(await page.locator("td.sorted").allTextContents(), ["40.0 KiB"]);
+    await tab(page, "Flamegraph");
+    await shows(page, ".flame [role=status]", "40.0 KiB (100.0%)");
+  }));
+
+test("the first lead opens a site that aborts in a scope, and its scopes show its stack", () => visit(mixed.url, async (page) => {
+  await page.locator("#leads a").first().click();
+  await shows(page, "#detail h2", "scan::decode");
+  await shows(page, "#detail li", "try_reserve(1)?");
+  await tab(page, "Scopes");
+  assert.deepEqual(await page.locator("td summary").allTextContents(), ["75.0 KiB scan::decode aborts ← scan::read"]);
+  await page.click("#site-0");
+  await shows(page, "#detail summary", "scan::buffer returns");
 }));
 
 test("a phone in the dark shows every view without scrolling sideways", () => visit(engine.url, async (page) => {
@@ -198,3 +227,46 @@ test("30,000 stacks that do not compress fit in 5 MB, and the page says what it 
     await shows(page, "#notices", "callers nearest their site");
   });
 });
+
+test("a name is found as it is displayed", () => {
+  const rows = [{ stack: ["<engine::exec::Sort as engine::ops::Stream>::poll::{{closure}} (src/a.rs:1)"], ...sized(1, 1) }, ENGINE[2]];
+  return visit(report(csv(rows)).url, async (page) => {
+    await page.getByLabel("Search").fill("<Sort as Stream>::poll");
+    assert.deepEqual(await sites(page), ["<Sort as Stream>::poll"]);
+  });
+});
+
+test("Back undoes a search, an opening and a zoom one at a time, and a zoom can be linked to", () => visit(engine.url, async (page) => {
+  await page.selectOption("#kind", "HOST");
+  await page.getByLabel("Search").pressSequentially("engine");
+  await tab(page, "Flamegraph");
+  await shows(page, ".flame [role=status]", "all uncovered");
+  await page.locator("canvas").click({ position: { x: 5, y: 50 } });
+  await page.reload();
+  await shows(page, ".flame [role=status]", "sort::merge");
+  await page.getByText("Reset zoom").waitFor();
+  for (const hash of ["#view=flamegraph&q=engine&kind=HOST", "#q=engine&kind=HOST", "#kind=HOST"]) {
+    await page.goBack();
+    assert.equal(new URL(page.url()).hash, hash);
+  }
+}));
+
+for (const width of [1440, 360]) {
+  test(`closing a site returns to its place in a long list, ${width} wide`, () => {
+    const name = (at) => `engine::a_module_with_a_long_name::a_function_with_a_longer_name_${at}`;
+    const rows = Array.from({ length: 300 }, (_, at) => ({ stack: [`${name(at)} (src/a.rs:1)`], ...sized(900 - at, 900 - at) }));
+    return visit(report(csv(rows)).url, async (page) => {
+      await page.click(".list .more");
+      const link = page.locator("#site-250");
+      for (const close of [() => page.getByText("Close", { exact: true }).click(), () => page.goBack()]) {
+        await link.evaluate((it) => it.scrollIntoView({ block: "center" }));
+        const { y } = await link.boundingBox();
+        await link.click();
+        await close();
+        await page.locator("#site-250:focus").waitFor();
+        assert.ok(Math.abs((await link.boundingBox()).y - y) < 2);
+      }
+      assert.ok(await link.evaluate((it) => it.scrollWidth <= it.clientWidth), "the name is whole");
+    }, { viewport: { width, height: 800 } });
+  });
+}

@@ -1,9 +1,8 @@
 //! However a program is built, it gives the same sites or a message that names the setting.
 
 use std::fs;
-use std::path::Path;
 
-use crate::support::{Report, Sandbox, build_tests};
+use crate::support::{Project, Report, Sandbox, build_tests};
 
 const SUITE: &str = r#"
 use std::hint::black_box;
@@ -93,17 +92,12 @@ fn a_journal_takes_no_names_from_a_rebuilt_or_removed_binary() {
 /// Cargo builds no tests with `panic = "abort"`, so this is a program.
 #[test]
 fn a_program_whose_panic_aborts_gives_the_same_sites() {
-    let sandbox = built("");
-    let program = "[[bin]]\nname = 'engine'\npath = 'src/lib.rs'\n";
-    let manifest =
-        sandbox.read("Cargo.toml").replace("[workspace]", "autolib = false\n[workspace]");
-    sandbox.write("Cargo.toml", manifest + program);
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects");
-    let cargo = sandbox.command(env!("CARGO")).env("CARGO_TARGET_DIR", &target);
-    cargo
-        .env("CARGO_INCREMENTAL", "0")
-        .args(["rustc", "--offline", "--", "-Cpanic=abort"])
-        .exits(0);
-    sandbox.cli("run --").args([target.join("debug/engine")]).exits(3).tells("SIGABRT");
-    assert_sites(&sandbox.report("out.csv"), true);
+    let sandbox = Sandbox::new();
+    let project = Project::new(&sandbox, "", "[workspace]");
+    project.write("src/main.rs", &format!("retry_coverage::install!();\n{SUITE}"));
+    project.cargo(&["rustc", "--", "-Cpanic=abort"], &[]);
+    sandbox.cli("run --").args([project.built("engine")]).exits(3).tells("SIGABRT");
+    let report = sandbox.report("out.csv");
+    assert_eq!(report.figures("engine::scan"), [1, 1001]);
+    assert_eq!(report.site("engine::Sorter::sort")["line"], 6);
 }

@@ -24,6 +24,44 @@ fn a_journal_of_format_1_opens_and_a_later_one_asks_for_an_upgrade() {
     sandbox.write("old.journal", JOURNAL);
     sandbox.cli("merge old.journal -o out.csv").exits(0);
     assert_eq!(sandbox.read("out.csv"), include_str!("../frozen/process-1.csv"));
-    sandbox.write("new.journal", [b"retry-coverage\x02", &JOURNAL[15..]].concat());
+    sandbox.write("new.journal", [b"retry-coverage\x03", &JOURNAL[15..]].concat());
     sandbox.cli("report new.journal").exits(4).tells("new.journal").tells("upgrade");
+}
+
+#[test]
+fn a_csv_with_high_water_marks_and_test_code_opens_and_loses_nothing_in_a_merge() {
+    let rows = include_str!("../frozen/rows-1-most.csv");
+    let sandbox = Sandbox::new();
+    sandbox.write("out.csv", rows);
+    let report = sandbox.report("out.csv");
+    assert_eq!(report.site("engine::page")["most_bytes"], 3000);
+    assert_eq!(report.site("engine::page")["on_failure"], "aborts");
+    assert_eq!(report.site("engine::it")["in_test"], true);
+    assert_eq!(report.aborting("engine::page")["most_bytes"], 500);
+    sandbox.cli("merge out.csv -o merged.csv").exits(0);
+    assert_eq!(sandbox.read("merged.csv"), rows);
+}
+
+#[test]
+fn a_journal_of_format_2_opens() {
+    let sandbox = Sandbox::new();
+    sandbox.write("old.journal", include_bytes!("../frozen/process-2.journal"));
+    sandbox.cli("merge old.journal -o out.csv").exits(0);
+    assert_eq!(sandbox.read("out.csv"), include_str!("../frozen/process-2.csv"));
+}
+
+#[test]
+fn a_preloaded_journal_and_its_csv_open() {
+    let sandbox = Sandbox::new();
+    sandbox.write("old.journal", include_bytes!("../frozen/preloaded-2.journal"));
+    let rows = include_str!("../frozen/rows-1-preloaded.csv");
+    sandbox.write("out.csv", rows);
+    for input in ["old.journal", "out.csv"] {
+        let host = &sandbox.report(input).0["kinds"]["HOST"];
+        assert_eq!(host["covered"]["bytes"], 30_000, "{input}");
+        assert_eq!(host["resident_bytes"], 3776512, "{input}");
+    }
+    assert_eq!(sandbox.last_report().site("page")["test"], "test_db.py::test_load");
+    sandbox.cli("merge out.csv -o merged.csv").exits(0);
+    assert_eq!(sandbox.read("merged.csv"), rows);
 }

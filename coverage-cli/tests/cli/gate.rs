@@ -18,7 +18,7 @@ fn changed(before: &[Row], after: &[Row]) -> Sandbox {
 
 #[test]
 fn a_new_site_fails_with_its_place_its_test_and_both_ways_out() {
-    let join = row(JOIN, 50).with("test", "tests::joins").with("package", "engine");
+    let join = row(JOIN, 5000).with("test", "tests::joins").with("package", "engine");
     let sandbox = changed(&[row(SORT, 100)], &[row(SORT, 100), join]);
     let failed = sandbox.cli(CHECK).exits(1).prints("src/join.rs:9").omits("engine::sort");
     let failed = failed.prints("cargo test -p engine -- --exact tests::joins").prints("with_retry");
@@ -29,7 +29,10 @@ fn a_new_site_fails_with_its_place_its_test_and_both_ways_out() {
 
 #[test]
 fn the_same_function_is_a_new_site_in_the_other_kind() {
-    changed(&[row(SORT, 1)], &[row(SORT, 1).device()]).cli(CHECK).exits(1).prints("DEVICE");
+    changed(&[row(SORT, 1)], &[row(SORT, 1), row(SORT, 5000).device()])
+        .cli(CHECK)
+        .exits(1)
+        .prints("DEVICE");
 }
 
 #[test]
@@ -40,11 +43,83 @@ fn fixed_and_unreached_sites_are_listed_and_pass() {
 }
 
 #[test]
-fn a_wait_inside_a_channel_passes_unless_it_is_large() {
+fn format_1_judges_as_it_did_but_excuses_a_channel_only_by_what_it_holds() {
+    let check = |rows: &[Row]| {
+        let sandbox = Sandbox::with_rows(&[&[row(SORT, 100)], rows].concat());
+        sandbox.write("base.toml", include_str!("../frozen/baseline-1.toml"));
+        (sandbox.cli(CHECK), sandbox)
+    };
     let stack =
         format!("std::sync::mpsc::Receiver<T>::recv (std-1.95.0/std/src/sync/mpsc.rs:1) -> {JOIN}");
-    changed(&[], &[row(&stack, 96)]).cli(CHECK).exits(0).prints("depends on timing");
-    changed(&[], &[row(&stack, 1 << 20)]).cli(CHECK).exits(1);
+    check(&[row(&stack, 9000)]).0.exits(0).prints("depends on timing");
+    check(&[row(&stack, 1 << 20)]).0.exits(1);
+    check(&[row(&stack, 96).with("most_bytes", 252 << 20)]).0.exits(1);
+    check(&[row(JOIN, 1)]).0.exits(1);
+    check(&[row("engine::sort (src/sort.rs:99)", 1 << 30)]).0.exits(0);
+}
+
+#[test]
+fn baseline_upgrades_format_1_with_its_reasons_and_comments() {
+    let sandbox = Sandbox::with_rows(&[row(SORT, 100)]);
+    let old = include_str!("../frozen/baseline-1.toml")
+        .replace("[[site]]\nkind = \"DEV", "# a cache\n[[site]]\nkind = \"DEV");
+    sandbox.write("base.toml", format!("# ours\n{}", old.replace("= 100", "= 100 # one page")));
+    sandbox.cli("baseline out.csv -o base.toml").exits(0);
+    let text = sandbox.read("base.toml");
+    let parts =
+        ["# ours\nformat = 2", "# a cache", "100 # one page", "Runs before any", "calls = "];
+    assert!(parts.iter().all(|part| text.contains(part)), "{text}");
+    sandbox.cli("baseline out.csv -o base.toml").exits(0);
+    assert_eq!(sandbox.read("base.toml"), text);
+}
+
+#[test]
+fn the_frozen_baseline_of_format_2_opens_and_each_of_its_fields_counts() {
+    let sandbox = Sandbox::new();
+    sandbox.write("base.toml", include_str!("../frozen/baseline-2.toml"));
+    let call = |callee: &str, caller: &str, most: u64| {
+        let stack = format!(
+            "alloc::vec::{callee} (std-1.95.0/alloc/src/vec.rs:1) -> {SORT} -> engine::{caller} (src/a.rs:2)"
+        );
+        row(&stack, most).with("most_bytes", most)
+    };
+    let ran = ["engine", "engine::sorts"].map(|name| Row::event("ran").with("detail", name));
+    let check = |site: Row, ran: &[Row]| {
+        sandbox.write("out.csv", csv(&[&[site], ran].concat()));
+        sandbox.cli(CHECK)
+    };
+    check(call("push", "query", 1 << 20), &ran).exits(0).prints("1 accepted site");
+    check(call("push", "query", 3 << 20), &ran).exits(1).prints("grew from 1.0 MiB to 3.0 MiB");
+    check(call("push", "query", (3 << 20) - 1), &ran).exits(0);
+    check(call("push", "query", 1 << 20), &ran[..1]).exits(4).prints("1 test");
+    check(call("push", "query", 1 << 20), &[]).exits(4).prints("lacks: engine");
+}
+
+#[test]
+fn each_rule_s_threshold_is_a_setting() {
+    let site = |most: u64| row(SORT, most).with("most_bytes", most);
+    let caller = row(&format!("{SORT} -> {JOIN}"), 65_535);
+    let other = row("engine::scan (src/scan.rs:1)", 1023);
+    let sandbox = changed(&[site(1 << 20)], &[site(2 << 20), caller, other]);
+    sandbox.cli(CHECK).exits(0).prints("New, and allowed (2)");
+    for (settings, finding) in [
+        ("allow_total_below = 1023", "new uncovered HOST site"),
+        ("allow_caller_below = 65535", "engine::join is a new caller"),
+        ("most_growth = 2\nallow_growth_below = '1MiB'", "most held grew"),
+    ] {
+        sandbox.write("retry-coverage.toml", format!("[check]\n{settings}"));
+        sandbox.cli(CHECK).exits(1).prints(finding).prints("Failed: 1 new");
+    }
+}
+
+#[test]
+fn settings_reach_the_accept_command_and_a_check_with_no_baseline() {
+    let helper = row(&format!("{SORT} -> {JOIN}"), 5000);
+    let sandbox = changed(&[], &[helper]);
+    sandbox.cli("check out.csv").exits(2).tells("nothing to check");
+    sandbox.write("other.toml", "skip = ['engine::sort']\n[check]\nfail_under = 50");
+    sandbox.cli("check out.csv --config other.toml").exits(1).prints("--fail-under");
+    sandbox.cli(&format!("{CHECK} --config other.toml")).exits(1).prints("--skip=engine::sort");
 }
 
 #[test]
@@ -61,7 +136,7 @@ fn reasons_and_comments_survive_and_the_file_is_sorted() {
             && at("# ask first") < at("max_bytes = 900\nreason = \"bounded\"")
     );
 
-    sandbox.write("out.csv", csv(&[]));
+    sandbox.write("out.csv", csv(&[row(JOIN, 1).covered()]));
     sandbox.cli("baseline out.csv -o base.toml").exits(0).prints("1 removed, 1 kept");
     assert!(sandbox.read("base.toml").contains("bounded"));
 }
@@ -71,7 +146,7 @@ fn thresholds_turn_at_their_values_and_a_flag_beats_the_file() {
     let after = [row(SORT, 300), row(JOIN, 100), row(JOIN, 600).covered()];
     let sandbox = changed(&[row(SORT, 100)], &after);
     let check = |flags: &str| sandbox.cli(&format!("{CHECK} {flags}"));
-    check("--allow-below 100").exits(1);
+    check("--allow-below 100 --allow-total-below 0").exits(1);
     sandbox.write("retry-coverage.toml", "[check]\nallow_below = 101\nfail_under = 60");
     check("").exits(0).prints("(small)");
     check("--fail-under 60.1").exits(1).prints("60.0% of HOST");
@@ -107,7 +182,7 @@ fn a_bad_baseline_is_named_with_its_line_and_left_alone() {
         ("format = 1\n[[site]]\nkind = HOST", "line 3"),
         ("format = 1\n[[site]]\nfunction = 'f'\nkind = 'GPU'", "line 4"),
         ("format = 1\n[[site]]\nkind = 'HOST'\nfunction = 'f'\nreson = 'x'", "line 5"),
-        ("format = 2\n[[other]]", "upgrade"),
+        ("format = 3\n[[other]]", "upgrade"),
     ] {
         sandbox.write("base.toml", text);
         sandbox.cli(CHECK).exits(4).tells(cause);
@@ -131,7 +206,7 @@ fn the_frozen_baseline_opens() {
 fn github_gets_annotations_a_summary_and_sarif() {
     let sandbox = changed(
         &[row(SORT, 1)],
-        &[row(SORT, 1), row("engine::a|b (src/a, 50%.rs:7) -> engine::main (src/main.rs:2)", 1)],
+        &[row(SORT, 1), row("engine::a|b (src/a, 50%.rs:7) -> engine::main (src/main.rs:2)", 5000)],
     );
     let check = sandbox
         .cli(&format!("{CHECK} --github --sarif new.sarif"))
@@ -171,5 +246,6 @@ fn diff_lists_new_grown_and_fixed_and_still_draws_the_fixed() {
     let listed = sandbox.cli("diff old.csv out.csv").exits(0).omits("engine::same");
     let listed = listed.prints("New (1)\n  HOST   engine::join").prints("100 B → 200 B");
     listed.prints("reached (1)\n  HOST   engine::scan");
+    sandbox.cli("diff out.csv old.csv").exits(0).prints("Shrunk (1)\n  HOST   engine::sort");
     assert!(sandbox.read("retry-coverage-diff/diff_HOST.svg").contains("engine::scan"));
 }

@@ -65,7 +65,7 @@ fn only_a_new_uncovered_function_fails_the_gate() {
     check(&record(&edited, &[])).exits(0).omits("Not reached");
     check(&record(&edited, &v0)).exits(0);
 
-    let grown = format!("{edited}\nfn spill() {{ black_box(vec![0_u8; 9]); }}");
+    let grown = format!("{edited}\nfn spill() {{ black_box(vec![0_u8; 9000]); }}");
     let failed = check(&record(&grown.replace("/*calls*/", "spill();"), &[])).exits(1);
     let line = grown.lines().count() + 1;
     failed

@@ -93,9 +93,9 @@ fn an_optimised_build_is_failed_on_any_thread_with_either_unwinder() {
             verdicts(&campaign(&inject.env("RETRY_COVERAGE_UNWINDER", unwinder).exits(0))),
             [
                 "not-reached removed",
-                "recovered alone",
+                "recovered on_a_tokio_worker",
                 "recovered on_a_thread",
-                "recovered on_a_tokio_worker"
+                "recovered alone"
             ]
         );
     }

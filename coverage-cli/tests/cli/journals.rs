@@ -2,7 +2,8 @@
 
 use std::hint::black_box;
 use std::os::unix::process::ExitStatusExt;
-use std::thread;
+use std::path::{Path, PathBuf};
+use std::{fs, thread};
 
 use nix::sys::signal::{Signal, kill, raise};
 use nix::unistd::Pid;
@@ -74,4 +75,30 @@ fn a_damaged_journal_does_not_look_clean() {
     let sandbox = Sandbox::with_rows(&[]);
     sandbox.write("out.csv.1-1.journal", "not a journal");
     assert!(!sandbox.report("out.csv").is_complete());
+}
+
+#[test]
+fn a_process_that_dies_between_writing_its_rows_and_deleting_its_journal_counts_once() {
+    let child = workload(|| {
+        device_alloc(4096);
+        let [journal] = &journals_in(".".as_ref())[..] else { panic!("not one journal") };
+        fs::create_dir("kept").unwrap();
+        fs::hard_link(journal, Path::new("kept").join(journal)).unwrap();
+    });
+    let sandbox = Sandbox::new();
+    child.recorded(&sandbox).exits(0);
+    let journal = &sandbox.files("kept")[0];
+    fs::rename(sandbox.path("kept").join(journal), sandbox.path(journal)).unwrap();
+    let report = sandbox.report("out.csv");
+    assert_eq!((report.figures("device_alloc"), report.is_complete()), ([1, 4096], true));
+
+    let rows = sandbox.read("out.csv");
+    sandbox.write("out.csv", &rows[..rows.find("HOST,,finished").unwrap() - 9]);
+    let report = sandbox.report("out.csv");
+    assert_eq!((report.figures("device_alloc"), report.is_complete()), ([1, 4096], false));
+}
+
+fn journals_in(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.extension() == Some("journal".as_ref())).collect()
 }

@@ -46,3 +46,45 @@ fn sizes_stay_unknown_and_stacks_are_drawn_by_count_root_first() {
         assert!(folded.starts_with("java.lang.Thread.run") && folded.ends_with(" 1\n"), "{folded}");
     }
 }
+
+#[test]
+fn a_lambdas_class_is_one_site_in_every_run_and_old_baselines_match_it() {
+    let sandbox = Sandbox::new();
+    let classes = ["$12/0x0000000800c0a000", "$99/1831932724", "/0x00007f1c0c003000"];
+    let rows = classes.map(|it| format!("HOST,com.shop.Scan$$Lambda{it}.apply(Unknown Source)\n"));
+    sandbox.write("jvm.csv", format!("kind,call_stack\n{}", rows.concat()));
+    assert_eq!(sandbox.report("jvm.csv").site("com.shop.Scan$$Lambda.apply")["count"], 3);
+    let old = "com.shop.Scan$$Lambda$7/0x0000000800d11000.apply";
+    sandbox.write("old.toml", format!("format = 1\n[[site]]\nfunction = '{old}'\n"));
+    sandbox.cli("check jvm.csv --baseline old.toml").exits(0);
+}
+
+#[test]
+fn a_file_of_spark_rapids_needs_no_flags() {
+    let frame = |name: &str| format!("com.nvidia.spark.rapids.{name}(File.scala:1)");
+    let stack = |names: &[&str]| Vec::from_iter(names.iter().map(|it| frame(it))).join(" -> ");
+    let native =
+        "ai.rapids.cudf.Table.sort(Native Method) -> ai.rapids.cudf.Table.sort(Table.java:9)";
+    let device = |names| {
+        format!("{} -> {native} -> {}", frame("DeviceMemoryEventHandler.onAllocated"), stack(names))
+    };
+    let retry = "RmmRapidsRetryIterator$.withRetry";
+    let rows = [
+        format!("DEVICE,{}", device(&["GpuSorter.sort", "Arm$.withResource"])),
+        format!("HOST,{}", stack(&["HostAlloc$.alloc", "GpuReader.read"])),
+        format!(
+            "NESTED,{}",
+            device(&["GpuJoin.gather", retry, "GpuJoin.next", retry, "GpuTask.run"])
+        ),
+    ];
+    let sandbox = Sandbox::new();
+    sandbox.write("spark.csv", format!("kind,call_stack\n{}\n", rows.join("\n")));
+    let report = sandbox.report("spark.csv");
+    assert!(report.is_complete());
+    assert_eq!(report.sites().len(), 2);
+    assert!(
+        report.site("GpuSorter.sort")["kind"] == "DEVICE"
+            && report.site("GpuReader.read")["kind"] == "HOST"
+    );
+    assert!(report.0["nested"].to_string().contains("GpuJoin.next"), "{}", report.0);
+}

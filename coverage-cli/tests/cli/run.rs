@@ -22,7 +22,7 @@ fn run_and_the_variable_give_the_same_exact_sites() {
     child.under(sandbox.cli("run -o run.csv --")).exits(0).tells("1 program run in run.csv");
     assert_eq!(sandbox.files(""), ["out.csv", "run.csv"]);
     for file in ["out.csv", "run.csv"] {
-        let report = sandbox.report(file);
+        let report = sandbox.report(&format!("{file} --include-tests"));
         assert!(report.is_complete());
         assert_eq!(report.figures("cli::run::buffer"), [3, 3000]);
         assert!(report.site("buffer")["file"].as_str().unwrap().ends_with("tests/cli/run.rs"));

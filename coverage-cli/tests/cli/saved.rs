@@ -120,3 +120,11 @@ fn a_baseline_and_settings_saved_on_windows_give_the_same_verdict() {
         sandbox.cli("check out.csv --baseline base.toml").exits(0);
     }
 }
+
+#[test]
+fn a_space_that_does_not_break_still_separates_frames() {
+    let text = "kind,call_stack\nHOST,a::f (a.rs:1) -> b::f (b.rs:2) -> c::f (c.rs:3)\n";
+    for arrow in ["\u{a0}-> ", " ->\u{a0}", "\u{202f}->\u{202f}"] {
+        assert_eq!(merged(&text.replace(" -> ", arrow)), merged(text));
+    }
+}

@@ -29,7 +29,7 @@ fn the_nearest_file_applies_unless_another_is_named() {
 }
 
 #[test]
-fn sort_chooses_the_ranking_and_held_bytes_are_the_default() {
+fn sort_chooses_the_ranking_and_the_most_held_is_the_default() {
     let site = |name, bytes| row(&format!("db::{name} (src/a.rs:1)"), bytes).with("peak_bytes", 1);
     let sandbox = Sandbox::with_rows(&[
         site("held", 50).with("peak_bytes", 50),
@@ -37,11 +37,12 @@ fn sort_chooses_the_ranking_and_held_bytes_are_the_default() {
         site("count", 40).with("count", 40).with("max_bytes", 1),
         site("largest", 500),
         site("gap", 30).with("gap_bytes", 30),
+        site("most", 600).with("max_bytes", 20).with("most_bytes", 600),
     ]);
-    assert_eq!(sandbox.report("out.csv").functions()[0], "db::held");
+    assert_eq!(sandbox.report("out.csv").functions()[0], "db::most");
     sandbox.write("retry-coverage.toml", "sort = 'count'");
     assert_eq!(sandbox.report("out.csv").functions()[0], "db::count");
-    for weight in ["held", "bytes", "largest", "gap"] {
+    for weight in ["most", "held", "bytes", "largest", "gap"] {
         let report = sandbox.report(&format!("out.csv --sort {weight}"));
         assert_eq!(report.functions()[0], format!("db::{weight}"));
     }
@@ -53,4 +54,15 @@ fn bad_settings_exit_2_and_name_the_file_and_the_cause() {
         sandbox(text).cli("report out.csv").exits(2).tells("retry-coverage.toml").tells(cause);
     }
     sandbox("").cli("report out.csv --config absent.toml").exits(2).tells("absent.toml");
+}
+
+#[test]
+fn a_value_may_be_quoted_or_in_another_case() {
+    let sandbox = sandbox("sort = 'HELD'\ninclude_tests = 'TRUE'");
+    sandbox.write(
+        "old.toml",
+        "format = '1'\n[[site]]\nfunction = 'a::f'\nkind = 'host'\nmax_bytes = '8'",
+    );
+    sandbox.cli("check out.csv --baseline old.toml").exits(0);
+    sandbox.cli("report out.csv --sort Bytes").exits(0);
 }

@@ -20,6 +20,8 @@ pub enum Workload {
     Syn,
     /// Parse a document into a `serde_json::Value`
     Json,
+    /// Vectors that grow by `push`, and `vec![0; n]`, from the stacks of depth32
+    Grow,
 }
 
 impl Workload {
@@ -34,6 +36,7 @@ pub fn pass(workload: Workload, input: &str) {
         Workload::Depth32 => descend(32 - FORKS, || rotate(allocate)),
         Workload::Depth128 => descend(128 - FORKS, || rotate(allocate)),
         Workload::Root => rotate(|| descend(32 - FORKS, allocate)),
+        Workload::Grow => descend(32 - FORKS, || rotate(grow)),
         Workload::Syn => drop(black_box(syn::parse_file(input).expect("the input is not Rust"))),
         Workload::Json => drop(black_box(
             serde_json::from_str::<serde_json::Value>(input).expect("the input is not JSON"),
@@ -45,6 +48,13 @@ pub fn pass(workload: Workload, input: &str) {
 
 fn allocate() {
     black_box(Vec::<u8>::with_capacity(64));
+}
+
+/// One allocation, three `realloc`s, and one zeroed allocation.
+fn grow() {
+    let mut values = Vec::new();
+    (0..black_box(20_u64)).for_each(|value| values.push(value));
+    black_box((values, vec![0_u8; black_box(200)]));
 }
 
 #[inline(never)]

@@ -90,10 +90,10 @@ fn no_weight_is_a_valid_image_that_says_so() {
 }
 
 #[test]
-fn huge_values_keep_their_proportions_and_tiny_ones_are_declared() {
+fn huge_values_keep_their_proportions_and_tiny_ones_are_drawn() {
     let graph = Graph::of(&profile(&[&["a"], &["b"], &["c"]]), &bytes(&[u64::MAX, u64::MAX, 1]));
     assert_eq!(graph.frame("a (18,446,744,073,709,551,615 bytes, 50.00%)").percent, 50.0);
-    assert!(graph.subtitle.ends_with("0.0% of the width (1 of 3 stacks)."));
+    assert!(graph.frame("c (1 bytes, 0.00%)").percent < 0.01);
 }
 
 #[test]

@@ -1,57 +1,60 @@
-//! From "here" to the key of the calling thread's stack.
+//! From the running code to the key of its stack.
+//!
+//! The tuned unwinder is asked first, on the processors that have one. The portable unwinder takes
+//! whatever that cannot walk.
 
-#[cfg(target_arch = "x86_64")]
-#[path = "x86_64.rs"]
-mod arch;
+mod entries;
+mod jobs;
 mod portable;
-#[cfg(target_arch = "x86_64")]
-mod rules;
-#[cfg(target_arch = "x86_64")]
-mod trails;
-#[cfg(target_arch = "x86_64")]
+mod side_stack;
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), path = "no_tuned.rs")]
 mod tuned;
 
-pub(super) use portable::{is_in_signal_handler, return_addresses};
+#[cfg(retry_coverage_preload)]
+pub use entries::replace_unmarked;
+pub use jobs::first_among as first_job_start;
+pub use portable::return_addresses;
+pub use tuned::{choose, notes};
 
-use super::store::{self, KeyId};
-use crate::Kind;
-use crate::ambient::NameId;
-use crate::data::journal::Subject;
+use super::registry::{self, KeyId, Tag};
+use super::runtime::{guard, mode};
 
 /// The most frames kept of one stack. Outer ones are replaced by a mark.
 const MOST_FRAMES: usize = 1024;
 
-/// The values of `RETRY_COVERAGE_UNWINDER`.
-#[derive(Clone, Copy)]
-#[repr(u8)]
-pub(super) enum Unwinder {
-    Tuned,
-    Portable,
-    /// Both, on every allocation, with the data marked incomplete if they ever differ.
-    Verify,
-}
-
+/// `None` also if the thread's state, and so the tag, was stale. That state is then put right.
 #[inline(always)]
-pub(super) fn current_key(kind: Kind, label: NameId) -> Option<KeyId> {
-    #[cfg(target_arch = "x86_64")]
-    if let key @ Some(_) = tuned::current_key(kind, label) {
-        return key;
-    }
-    portable_key(kind, label)
+pub fn current_key(tag: Tag) -> Option<KeyId> {
+    tuned::current_key(tag).unwrap_or_else(|| portable_key(tag))
 }
 
 #[inline(never)]
-fn portable_key(kind: Kind, label: NameId) -> Option<KeyId> {
-    store::key(kind, Subject::Stack(portable::stack(&mut portable::addresses()?)?), label)
+fn portable_key(tag: Tag) -> Option<KeyId> {
+    let stack = portable::Stack::current()?;
+    stack.settle().then_some(())?;
+    registry::stack_key(portable::number(&stack.addresses)?, tag)
 }
 
-#[cfg(target_arch = "x86_64")]
-pub(super) use tuned::{choose, notes};
+/// Makes the thread's state that of the running code.
+#[inline]
+pub fn settle() {
+    // The entries are the library's then, and only its unwinder knows their frames.
+    if let Some(calls) = crate::preloaded::calls() {
+        return (calls.settle)();
+    }
+    let mode = mode::get();
+    if (mode.is_recording() || mode.is_tracked())
+        && entries::may_be_stale()
+        && !guard::is_set()
+        && !(mode.is_recording() && tuned::settle())
+    {
+        portable::Stack::current().map(|stack| stack.settle());
+    }
+}
 
-#[cfg(not(target_arch = "x86_64"))]
-pub(super) fn choose(_: Unwinder) {}
-
-#[cfg(not(target_arch = "x86_64"))]
-pub(super) fn notes() -> Vec<crate::data::journal::Note> {
-    Vec::new()
+/// [`settle`], for a caller that is outside every allocation and may make an entry.
+#[inline]
+pub fn settle_for_entry() {
+    entries::note_own_stack();
+    settle();
 }

@@ -2,71 +2,83 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_void};
-
-use super::MOST_FRAMES;
-use crate::data::journal::NodeId;
-use crate::recorder::modules::{self, FrameAddress};
-use crate::recorder::{store, thread};
+use super::entries::{self, Boundary};
+use super::{MOST_FRAMES, jobs};
+use crate::ambient::{Ambient, marker};
+use crate::format::journal::NodeId;
+use crate::recorder::registry::{self, FrameAddress};
+use crate::recorder::runtime::guard;
 
 /// Room for the unwinder's own frames, which come first.
 const SPARE_FRAMES: usize = 32;
 
-#[inline(never)]
-pub(super) fn addresses() -> Option<Vec<FrameAddress>> {
-    thread::busy(|| {
-        Some(return_addresses().into_iter().map(|address| FrameAddress(address as u64)).collect())
-    })
+/// The calling thread's stack, innermost frame first.
+pub struct Stack {
+    pub addresses: Vec<usize>,
+    /// The stack pointer in each frame.
+    pointers: Vec<usize>,
 }
 
-/// The node of a stack of return addresses, which are overwritten.
-pub(super) fn stack(frames: &mut [FrameAddress]) -> Option<NodeId> {
-    let kept = frames.len().min(MOST_FRAMES + 1);
-    let frames = &mut frames[..kept];
-    for frame in &mut *frames {
-        *frame = modules::frame_address(frame.0 as usize)?;
+impl Stack {
+    #[inline(never)]
+    pub fn current() -> Option<Self> {
+        guard::run(|| {
+            let (mut addresses, mut pointers) = (Vec::with_capacity(120), Vec::with_capacity(120));
+            each_frame(|frame| {
+                addresses.push(frame.ip().addr());
+                pointers.push(frame.sp().expose_provenance());
+            });
+            Some(Self { addresses, pointers })
+        })
+    }
+
+    /// Returns whether the thread's state was right already.
+    pub fn settle(&self) -> bool {
+        let Some(marker) = marker::return_address() else { return true };
+        let marked = self.addresses.iter().position(|&address| address == marker);
+        let inside = &self.addresses[..marked.unwrap_or(self.addresses.len())];
+        let has_entries = marked.is_some() || Ambient::has_open_entries();
+        let boundary = match (has_entries.then(|| jobs::first_among(inside)).flatten(), marked) {
+            (Some(job), _) => Boundary::Job(self.pointers[job]),
+            (None, Some(marked)) => Boundary::Marker(self.pointers[marked]),
+            (None, None) if self.addresses.len() > MOST_FRAMES => Boundary::Cut,
+            (None, None) => self.pointers.last().map_or(Boundary::Cut, |&it| Boundary::End(it)),
+        };
+        // SAFETY: a stack is settled by the call that took it, and that frame is one of its callers.
+        unsafe { entries::adopt(boundary, (&raw const boundary).addr()) }
+    }
+}
+
+/// The node of a stack of return addresses.
+pub fn number(addresses: &[usize]) -> Option<NodeId> {
+    let kept = &addresses[..addresses.len().min(MOST_FRAMES + 1)];
+    let mut frames = guard::run(|| Some(Vec::with_capacity(kept.len())))?;
+    for &address in kept {
+        frames.push(registry::frame_address(address)?);
     }
     if let Some(beyond) = frames.get_mut(MOST_FRAMES) {
         *beyond = FrameAddress::CUT;
     }
-    store::stack(frames)
+    registry::stack(&frames)
 }
 
-/// Whether one of the nearest callers is a signal handler. Does not allocate.
-pub(in crate::recorder) fn is_in_signal_handler() -> bool {
-    type Visit = extern "C" fn(*mut c_void, &mut Search) -> c_int;
-    #[repr(C)]
-    struct Search {
-        frames_left: u32,
-        interrupted: c_int,
-    }
-    unsafe extern "C" {
-        fn _Unwind_Backtrace(visit: Visit, search: &mut Search) -> c_int;
-        fn _Unwind_GetIPInfo(frame: *mut c_void, interrupted: &mut c_int) -> usize;
-    }
-    extern "C" fn visit(frame: *mut c_void, search: &mut Search) -> c_int {
-        // SAFETY: the frame is the unwinder's, and lasts through this call.
-        unsafe { _Unwind_GetIPInfo(frame, &mut search.interrupted) };
-        search.frames_left -= 1;
-        (search.interrupted != 0 || search.frames_left == 0).into()
-    }
-    let mut search = Search { frames_left: 64, interrupted: 0 };
-    // SAFETY: `visit` takes the argument for what it is.
-    unsafe { _Unwind_Backtrace(visit, &mut search) };
-    search.interrupted != 0
-}
-
-/// Innermost first, and more than are kept if the stack is too deep. The thread must be busy.
-pub(in crate::recorder) fn return_addresses() -> Vec<usize> {
+/// Innermost first, and more than are kept if the stack is too deep. Needs the reentrancy guard.
+pub fn return_addresses() -> Vec<usize> {
     let mut frames = Vec::with_capacity(120);
+    each_frame(|frame| frames.push(frame.ip().addr()));
+    frames
+}
+
+fn each_frame(mut visit: impl FnMut(&backtrace::Frame)) {
+    let mut count = 0;
     let collect = |frame: &backtrace::Frame| {
         if !frame.ip().is_null() {
-            frames.push(frame.ip().addr());
+            visit(frame);
+            count += 1;
         }
-        frames.len() <= MOST_FRAMES + SPARE_FRAMES
+        count <= MOST_FRAMES + SPARE_FRAMES
     };
     // SAFETY: on Linux this is `_Unwind_Backtrace`, which is thread-safe. The synchronised form
     // takes a lock that the program holds while it takes a backtrace of its own.
     unsafe { backtrace::trace_unsynchronized(collect) };
-    frames
 }

@@ -1,11 +1,12 @@
 //! `index.html`: one file that needs no server and no network.
 
+mod cards;
 mod payload;
 mod source;
 mod stacks;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
+use std::io::BufWriter;
 use std::path::Path;
 
 use anyhow::Result;
@@ -13,16 +14,23 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use minijinja::{Environment, context};
-use retry_coverage::data::KINDS;
+use retry_coverage::format::KINDS;
+use retry_coverage::format::text::visible;
+use serde::Serialize;
 
+use super::diff::Changes;
 use super::proof::Levels;
-use super::words;
+use super::{advice, figures, flamegraphs};
 use crate::analysis::Analysis;
+use crate::analysis::health::DOUBT;
 use crate::files;
+use crate::input::checkout::Checkout;
+use crate::words::few;
 use payload::Payload;
 
 /// One module, in the order that its parts need each other.
 const SCRIPT: &str = concat!(
+    include_str!("js/folder.js"),
     include_str!("js/words.js"),
     include_str!("js/data.js"),
     include_str!("js/state.js"),
@@ -38,35 +46,97 @@ const SCRIPT: &str = concat!(
 /// The most packed data that leaves the whole page under 5 MB.
 const BUDGET: usize = 4_800_000;
 
-pub fn write(analysis: &Analysis<'_>, path: &Path) -> Result<()> {
-    let mut data = pack(&Payload::new(analysis, usize::MAX))?;
-    for callers in [32, 12, 2] {
-        if data.len() > BUDGET {
-            data = pack(&Payload::new(analysis, callers))?;
-        }
+/// For any page of a published site. It must run before a link is followed.
+pub const FOLDER_SCRIPT: &str = include_str!("js/folder.js");
+/// The list of changes, which the site's own page also shows.
+pub const CHANGES: (&str, &str) = ("changes.html", include_str!("changes.html"));
+
+/// What a report knows if it is a part of a published site.
+#[derive(Serialize)]
+pub struct Publication {
+    pub id: u32,
+    pub time: String,
+    pub commit: Option<String>,
+    pub data_file: &'static str,
+    /// The id of the run before, and what has changed since.
+    pub since: Option<(u32, Changes)>,
+}
+
+/// The packages that recorded, or else the project's folder.
+pub fn project(analysis: &Analysis<'_>, checkout: Option<&Checkout>) -> String {
+    let folder = || Some(visible(&checkout?.root().file_name()?.to_string_lossy()).into_owned());
+    match &analysis.health.packages[..] {
+        [] => folder().unwrap_or_default(),
+        packages => few(packages),
     }
+}
+
+pub fn write(
+    analysis: &Analysis<'_>,
+    publication: Option<&Publication>,
+    path: &Path,
+) -> Result<()> {
+    let checkout = Checkout::of(&analysis.frames);
+    let checkout = checkout.as_ref();
+    let data = pack_what_fits(analysis, checkout)?;
+    let changed = checkout.map(|it| it.changed(analysis.data)).unwrap_or_default();
+    let commit = checkout.filter(|_| changed.is_empty()).and_then(Checkout::commit).map(|commit| {
+        format!("{:.10}{}", commit.id, if commit.is_modified { ", with changes" } else { "" })
+    });
+    let drawn = KINDS.into_iter().filter(|&kind| !analysis.totals(kind).is_empty());
+    let files = drawn.map(|kind| {
+        (kind.as_str(), ["svg", "speedscope.json"].map(|it| flamegraphs::file_name(kind, it)))
+    });
     // Taken from the data, so that the same rows give the same page and no row can hold it.
     let mut nonce = DefaultHasher::new();
     data.hash(&mut nonce);
-    let headlines =
-        KINDS.map(|kind| format!("{}: {}", kind.as_str(), words::headline(&analysis.totals(kind))));
+    let headlines = KINDS
+        .map(|kind| format!("{}: {}", kind.as_str(), figures::headline(analysis.totals(kind))));
     let values = context! {
         nonce => format!("{:016x}", nonce.finish()),
         style => include_str!("page.css"),
         script => SCRIPT,
         data => data,
         levels => minijinja::value::Serde(Levels::of(analysis)),
+        leads => minijinja::value::Serde(advice::leads(analysis)),
         headlines => headlines.to_vec(),
         problems => analysis.health.problems.clone(),
+        doubt => DOUBT,
+        project => project(analysis, checkout),
+        commit => commit,
+        changed => few(changed),
+        files => minijinja::value::Serde(Vec::from_iter(files)),
+        published => minijinja::value::Serde(publication),
     };
-    let page =
-        Environment::new().render_named_str("page.html", include_str!("page.html"), values)?;
+    let mut templates = Environment::new();
+    templates.add_template(CHANGES.0, CHANGES.1)?;
+    let page = templates.render_named_str("page.html", include_str!("page.html"), values)?;
     files::write_text(path, &page)
+}
+
+/// Keeps as many of each site's callers as fit in the page.
+fn pack_what_fits(analysis: &Analysis<'_>, checkout: Option<&Checkout>) -> Result<String> {
+    const FEWEST: usize = 2;
+    /// No row packs into fewer bytes.
+    const LEAST_ROW: usize = 6;
+    let entries = &analysis.data.entries;
+    let deepest = entries.iter().map(|entry| entry.stack.len()).max().unwrap_or(0);
+    let is_worth_a_try = |&callers: &usize| {
+        entries.len() * LEAST_ROW < BUDGET && (callers == usize::MAX || callers < deepest)
+    };
+    for callers in [usize::MAX, 32, 12].into_iter().filter(is_worth_a_try) {
+        let data = pack(&Payload::new(analysis, checkout, callers))?;
+        if data.len() <= BUDGET {
+            return Ok(data);
+        }
+    }
+    pack(&Payload::new(analysis, checkout, FEWEST))
 }
 
 /// Base64 of gzip of JSON, so no user's text can be taken for markup.
 fn pack(payload: &Payload<'_>) -> Result<String> {
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::new(4));
-    gzip.write_all(&serde_json::to_vec(payload)?)?;
-    Ok(BASE64_STANDARD.encode(gzip.finish()?))
+    let mut gzip =
+        BufWriter::with_capacity(1 << 16, GzEncoder::new(Vec::new(), Compression::new(4)));
+    serde_json::to_writer(&mut gzip, payload)?;
+    Ok(BASE64_STANDARD.encode(gzip.into_inner().map_err(|it| it.into_error())?.finish()?))
 }

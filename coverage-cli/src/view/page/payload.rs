@@ -4,19 +4,22 @@
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use retry_coverage::data::KINDS;
-use retry_coverage::data::frame::{dependency, is_toolchain_name};
-use retry_coverage::data::journal_rows::REFUSED;
-use retry_coverage::data::row::Status;
+use retry_coverage::format::KINDS;
+use retry_coverage::format::frame::{dependency, is_toolchain_name};
+use retry_coverage::format::row::{OnFailure, REFUSED, Status};
 use serde::Serialize;
 
+use super::cards::{self, Card};
 use super::source::{self, Excerpts};
 use super::stacks;
+use crate::analysis::Analysis;
 use crate::analysis::health::Health;
-use crate::analysis::site::Site;
-use crate::analysis::{Analysis, Sort};
-use crate::dataset::{Entry, FrameId};
-use crate::view::rerun;
+use crate::analysis::site::{Member, Site};
+use crate::input::checkout::Checkout;
+use crate::input::dataset::{Entry, FrameId};
+use crate::settings::Sort;
+use crate::view::advice;
+use crate::view::scope_audit::{self, AuditRow};
 
 /// Stands in a stack for the outer frames that did not fit in the page.
 const LEFT_OUT: &str = "[outer frames left out of this page]";
@@ -25,7 +28,10 @@ const LEFT_OUT: &str = "[outer frames left out of this page]";
 pub struct Payload<'a> {
     health: &'a Health,
     kinds: [&'static str; 2],
+    cards: Vec<Card<'a>>,
+    audits: Vec<AuditRow>,
     sort: Sort,
+    include_tests: bool,
     shortened: Option<Shortened>,
     texts: Vec<String>,
     /// Function and file as places in `texts`, and line.
@@ -34,7 +40,7 @@ pub struct Payload<'a> {
     rows: Vec<Row>,
     /// One stack per row, as [`stacks::encode`] writes them.
     stacks: Vec<isize>,
-    sources: Excerpts<'a>,
+    sources: Excerpts,
     around: u32,
 }
 
@@ -50,13 +56,20 @@ struct SiteName<'a> {
     name: &'a str,
     #[serde(rename = "crate")]
     krate: &'a str,
+    /// Its most, held and gap, which are not the sums of its rows', and how many rows it has.
+    whole: ([Option<u64>; 3], usize),
+    in_test: bool,
+    /// How to cover it.
+    cover: &'static str,
+    /// What to write instead, if it aborts.
+    fix: Option<String>,
 }
 
-/// Kind, status, label, test, command and detail as places in `texts`; the site and its frame's
-/// depth; count, bytes, largest, held, gap and reserved; whether these are lower bounds and
-/// whether the request was refused.
+/// Kind, status, label, test, command, detail, inner and outer scope, and what a failure does, as places in `texts`;
+/// the site and its frame's depth; count, bytes, largest, held, gap, reserved and most; and whether
+/// these are lower bounds, whether most alone is, and whether the request was refused.
 #[derive(Serialize)]
-struct Row([usize; 6], Option<(usize, usize)>, [Option<u64>; 6], bool, bool);
+struct Row([u32; 9], Option<(u32, u32)>, [Option<u64>; 7], [u8; 3]);
 
 #[derive(Default)]
 struct Texts(IndexSet<String, RandomState>);
@@ -70,16 +83,16 @@ impl Texts {
 /// A row on its way into the page.
 struct Placed<'a> {
     entry: &'a Entry,
-    site: Option<(usize, usize)>,
+    site: Option<(usize, Member<'a>)>,
     /// Outermost first. `None` is [`LEFT_OUT`].
     stack: Vec<Option<FrameId>>,
 }
 
 impl<'a> Payload<'a> {
     /// Keeps `callers` frames outside each site, and the whole of each site's worst stack.
-    pub fn new(analysis: &'a Analysis<'a>, callers: usize) -> Self {
+    pub fn new(analysis: &'a Analysis<'a>, checkout: Option<&Checkout>, callers: usize) -> Self {
         let sites: Vec<_> =
-            analysis.sites.iter().chain(&analysis.leaks).chain(&analysis.scopes).collect();
+            analysis.listed().chain(&analysis.scopes).chain(&analysis.in_scope).collect();
         let placed = place(analysis, &sites, callers);
         let cut = placed.iter().filter(|row| row.stack.first() == Some(&None)).count();
         let mut texts = Texts::default();
@@ -91,14 +104,17 @@ impl<'a> Payload<'a> {
         Self {
             health: &analysis.health,
             kinds: KINDS.map(|kind| kind.as_str()),
+            cards: cards::of(analysis),
+            audits: scope_audit::rows(analysis.data),
             sort: analysis.sort.unwrap_or_default(),
+            include_tests: analysis.include_tests,
             shortened: (cut > 0).then_some(Shortened { stacks: cut, callers }),
             frames: frames.collect(),
-            sites: names(&sites),
-            rows: placed.iter().map(|placed| row(placed, &mut texts)).collect(),
+            sites: names(analysis, &sites),
+            rows: placed.iter().map(|placed| row(analysis, placed, &mut texts)).collect(),
             stacks,
             texts: texts.0.into_iter().collect(),
-            sources: source::excerpts(&sites),
+            sources: checkout.map(|it| source::excerpts(it, &sites)).unwrap_or_default(),
             around: source::AROUND,
         }
     }
@@ -106,8 +122,8 @@ impl<'a> Payload<'a> {
 
 /// Sorted by stack, so that neighbours share their outer frames.
 fn place<'a>(analysis: &Analysis<'a>, sites: &[&Site<'a>], callers: usize) -> Vec<Placed<'a>> {
-    let one = |entry: &'a Entry, site: Option<(usize, usize)>, is_whole: bool| {
-        let wanted = callers.saturating_add(site.map_or(0, |(_, depth)| depth) + 1);
+    let one = |entry: &'a Entry, site: Option<(usize, Member<'a>)>, is_whole: bool| {
+        let wanted = callers.saturating_add(site.map_or(0, |(_, member)| member.depth) + 1);
         let kept = if is_whole { entry.stack.len() } else { wanted.min(entry.stack.len()) };
         let mark = (kept < entry.stack.len()).then_some(None);
         let frames = entry.stack[..kept].iter().rev().copied().map(Some);
@@ -116,10 +132,12 @@ fn place<'a>(analysis: &Analysis<'a>, sites: &[&Site<'a>], callers: usize) -> Ve
     let mut placed = Vec::new();
     for (index, site) in sites.iter().enumerate() {
         let members = site.members.iter().enumerate();
-        placed.extend(members.map(|(rank, it)| one(it.entry, Some((index, it.depth)), rank == 0)));
+        placed.extend(members.map(|(rank, it)| one(it.entry, Some((index, *it)), rank == 0)));
     }
     placed.extend(analysis.foreign.iter().map(|entry| one(entry, None, false)));
-    for status in [Status::Nested, Status::Skipped, Status::Usage, Status::Timeline] {
+    for status in
+        [Status::Nested, Status::Skipped, Status::Usage, Status::Timeline, Status::Resident]
+    {
         placed.extend(analysis.data.with_status(status).map(|entry| one(entry, None, true)));
     }
     for status in [Status::Covered, Status::Leaked] {
@@ -130,19 +148,53 @@ fn place<'a>(analysis: &Analysis<'a>, sites: &[&Site<'a>], callers: usize) -> Ve
     placed
 }
 
-fn row(&Placed { entry, site, .. }: &Placed<'_>, texts: &mut Texts) -> Row {
-    let status = entry.status.as_ref().map_or_else(String::as_str, |status| status.name());
-    let command = rerun::command(entry).unwrap_or_default();
-    let words = [entry.kind.as_str(), status, &entry.label, &entry.test, &command, &entry.detail];
-    let n = entry.numbers;
-    let figures =
-        [Some(n.count), n.bytes, n.max_bytes, n.peak_bytes, n.gap_bytes, n.reserved_bytes];
-    Row(words.map(|text| texts.id(text)), site, figures, n.lower_bound, entry.detail == REFUSED)
+fn row(
+    analysis: &Analysis<'_>,
+    &Placed { entry, site, .. }: &Placed<'_>,
+    texts: &mut Texts,
+) -> Row {
+    let member = site.map(|(_, member)| member);
+    let on_failure = member.map_or(entry.on_failure, |member| member.on_failure);
+    let (status, scope) = match entry.status.as_ref().ok().copied() {
+        Some(Status::InScope) if on_failure == OnFailure::Aborts => {
+            (Some(Status::AbortsInScope), &entry.scope)
+        }
+        status @ Some(Status::Covered | Status::Nested) => (status, &entry.stack),
+        status => (status, &entry.scope),
+    };
+    let command = entry.rerun(&analysis.data.frames).unwrap_or_default();
+    let scope =
+        |depth| scope.get(depth).map_or("", |id: &FrameId| &analysis.data.frames[id.index()]);
+    let status = status.map_or("", Status::name);
+    let words = [
+        entry.kind.as_str(),
+        status,
+        &entry.label,
+        &entry.test,
+        &command,
+        &entry.detail,
+        scope(0),
+        scope(1),
+        on_failure.name(),
+    ];
+    let n = entry.figures();
+    let figures = [
+        Some(n.count),
+        n.bytes,
+        n.max_bytes,
+        n.peak_bytes,
+        n.gap_bytes,
+        n.reserved_bytes,
+        Sort::Most.weight(&n),
+    ];
+    let flags = [n.lower_bound, entry.numbers.most_bytes.is_none(), *entry.detail == *REFUSED];
+    let site = site.map(|(index, member)| (index as u32, member.depth as u32));
+    Row(words.map(|text| texts.id(text) as u32), site, figures, flags.map(u8::from))
 }
 
 /// A trait method is named after its type, which may be another crate's, so it takes the crate of
 /// a plainly named site in the same package folder.
-fn names<'a>(sites: &[&'a Site<'a>]) -> Vec<SiteName<'a>> {
+fn names<'a>(analysis: &Analysis<'_>, sites: &[&'a Site<'a>]) -> Vec<SiteName<'a>> {
     let folder = |site: &Site<'a>| Some(site.file()?.rsplit_once("src/")?.0);
     let plain = |site: &'a Site<'a>| {
         let name = site.function.as_str();
@@ -158,7 +210,18 @@ fn names<'a>(sites: &[&'a Site<'a>]) -> Vec<SiteName<'a>> {
             Some(by_folder.get(folder).copied().unwrap_or(folder.trim_end_matches('/')))
         };
         let krate = site.file().and_then(dependency).or(plain(site)).or_else(by_neighbour);
-        SiteName { id: &site.id, name: &site.function, krate: krate.unwrap_or_default() }
+        SiteName {
+            id: &site.id,
+            name: &site.function,
+            krate: krate.unwrap_or_default(),
+            whole: (
+                [Sort::Most, Sort::Held, Sort::Gap].map(|it| it.weight(&site.numbers)),
+                site.members.len(),
+            ),
+            in_test: site.in_test,
+            cover: advice::cover(site),
+            fix: (site.on_failure == OnFailure::Aborts).then(|| advice::instead(analysis, site)),
+        }
     };
     sites.iter().map(name).collect()
 }

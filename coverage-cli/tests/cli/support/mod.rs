@@ -8,6 +8,6 @@ mod workload;
 
 pub use csv::{Row, csv, row};
 pub use outcome::{Outcome, Report};
-pub use project::build_tests;
+pub use project::{Project, build_tests};
 pub use sandbox::{Cmd, Sandbox};
 pub use workload::{device_alloc, workload};

@@ -53,10 +53,24 @@ impl Report {
         self.sites().iter().map(|site| site["function"].as_str().unwrap()).collect()
     }
 
-    /// The one site whose function ends with `name`.
+    /// The one site whose function ends with `name`, but for those that abort in a scope.
     #[track_caller]
     pub fn site(&self, name: &str) -> &Value {
-        let is_named = |site: &&Value| site["function"].as_str().unwrap().ends_with(name);
+        self.one(name, false)
+    }
+
+    /// The one site of that name that aborts in a scope.
+    #[track_caller]
+    pub fn aborting(&self, name: &str) -> &Value {
+        self.one(name, true)
+    }
+
+    #[track_caller]
+    fn one(&self, name: &str, is_in_scope: bool) -> &Value {
+        let is_named = |site: &&Value| {
+            site["function"].as_str().unwrap().ends_with(name)
+                && (site["status"] == "aborts_in_scope") == is_in_scope
+        };
         let found: Vec<_> = self.sites().iter().filter(is_named).collect();
         assert_eq!(found.len(), 1, "{name} among {:?}", self.functions());
         found[0]

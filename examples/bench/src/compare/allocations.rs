@@ -19,6 +19,7 @@ pub struct Comparison<'a> {
     workshop: &'a Workshop,
     profile: Profile,
     binaries: PathBuf,
+    cli: PathBuf,
     /// Untracked is the first.
     tools: Vec<Tool>,
     jobs: Vec<Job>,
@@ -37,7 +38,7 @@ impl<'a> Comparison<'a> {
     pub fn prepare(args: &'a Args, workshop: &'a Workshop, profile: Profile) -> Result<Self> {
         let default = match profile {
             Profile::Release => Tool::value_variants(),
-            _ => &[Tool::Ours, Tool::Heaptrack],
+            _ => &[Tool::Ours, Tool::Run, Tool::Preload, Tool::Heaptrack],
         };
         let mut tools = Tool::value_variants().to_vec();
         tools
@@ -54,7 +55,8 @@ impl<'a> Comparison<'a> {
         fs::write(workshop.folder.join("syn.txt"), inputs::rust())?;
         fs::write(workshop.folder.join("json.txt"), inputs::json())?;
 
-        let mut this = Self { args, workshop, profile, binaries, tools, jobs: Vec::new() };
+        let cli = workshop.cli()?;
+        let mut this = Self { args, workshop, profile, binaries, cli, tools, jobs: Vec::new() };
         for &workload in chosen(&args.workloads, Workload::value_variants()) {
             let census = this.start(Tool::Backtrace, workload, 1, 0)?;
             this.jobs.push(Job {
@@ -116,7 +118,8 @@ impl<'a> Comparison<'a> {
     }
 
     fn start(&self, tool: Tool, workload: Workload, threads: u32, millis: u32) -> Result<Timed> {
-        let mut command = tool.command(self.workshop, &self.binaries);
+        let mut command =
+            tool.command(self.workshop, &self.cli, &self.binaries.join(tool.binary()));
         command.args([name(workload), threads.to_string(), millis.to_string()]);
         command.args(workload.parses().then(|| format!("{}.txt", name(workload))));
         measure::time(self.args, &mut command)
@@ -131,7 +134,7 @@ impl<'a> Comparison<'a> {
         let run = self.start(tool, job.workload, threads, millis)?;
         let made = (figure(&run, "passes")? * job.allocations) as u64;
         let recorded = match tool {
-            Tool::Ours | Tool::Portable => tool::recorded_by_us(&csv)?,
+            Tool::Ours | Tool::Run | Tool::Preload | Tool::Portable => tool::recorded_by_us(&csv)?,
             Tool::Heaptrack => tool::recorded_by_heaptrack(&run.stderr)?.min(made),
             Tool::Untracked | Tool::Backtrace | Tool::Dhat => return Ok(run),
         };
@@ -146,13 +149,12 @@ impl<'a> Comparison<'a> {
         for &tool in &self.tools {
             self.row(&name(tool), |job| cost(tool, job));
         }
-        if !self.tools.contains(&Tool::Ours) {
-            return;
-        }
         let added = |tool, job| cost(tool, job) - cost(Tool::Untracked, job);
-        for &tool in self.tools[1..].iter().filter(|&&tool| tool != Tool::Ours) {
-            let label = format!("added: ours ÷ {}", name(tool));
-            self.row(&label, |job| added(Tool::Ours, job) / added(tool, job));
+        for &tool in
+            self.tools.iter().filter(|it| it.is_ours() && self.tools.contains(&Tool::Heaptrack))
+        {
+            let label = format!("added: {} ÷ heaptrack", name(tool));
+            self.row(&label, |job| added(tool, job) / added(Tool::Heaptrack, job));
         }
     }
 

@@ -7,6 +7,7 @@ mod build;
 mod inputs;
 mod measure;
 mod nextest;
+mod python;
 mod report;
 mod table;
 mod tool;
@@ -27,6 +28,8 @@ enum Section {
     Cold,
     /// 1,000 short test processes
     Nextest,
+    /// Python running SQLite, under `--preload`
+    Python,
     /// The rate at which `report` reads
     Report,
 }
@@ -37,10 +40,10 @@ struct Args {
     /// [default: all]
     #[arg(short, long, value_delimiter = ',')]
     sections: Vec<Section>,
-    /// [default: all; dev-opt for nextest]
+    /// [default: all; dev for nextest]
     #[arg(short, long, value_delimiter = ',')]
     profiles: Vec<Profile>,
-    /// Untracked always runs [default: all in release; ours and heaptrack otherwise]
+    /// Untracked always runs [default: all in release; ours, run, preload and heaptrack otherwise]
     #[arg(short, long, value_delimiter = ',')]
     tools: Vec<Tool>,
     /// [default: all]
@@ -85,6 +88,9 @@ fn main() -> Result<()> {
     }
     if sections.contains(&Section::Nextest) {
         nextest::compare(&args, &workshop)?;
+    }
+    if sections.contains(&Section::Python) {
+        python::compare(&args, &workshop)?;
     }
     if sections.contains(&Section::Report) {
         report::throughput(&args, &workshop)?;

@@ -19,7 +19,7 @@ pub fn compare(args: &Args, workshop: &Workshop) -> Result<()> {
         return Ok(());
     }
     let cli = workshop.cli()?;
-    for &profile in chosen(&args.profiles, &[Profile::DevOpt]) {
+    for &profile in chosen(&args.profiles, &[Profile::Dev]) {
         describe_build(workshop, profile)?;
         let cases = [(false, TESTS), (true, TESTS), (false, 1), (true, 1)];
         let best = Best::of(args, cases, |(tracked, tests)| {

@@ -48,6 +48,30 @@ pub fn throughput(args: &Args, workshop: &Workshop) -> Result<()> {
             table::row(shape, [size.to_string(), rows.to_string()].into_iter().chain(rates));
         }
     }
+    million_rows(args, workshop, &cli)
+}
+
+/// Stacks of 8 frames, no two alike, through 8,000 functions.
+fn million_rows(args: &Args, workshop: &Workshop, cli: &Path) -> Result<()> {
+    const ROWS: u64 = 1_000_000;
+    let mut rng = Rng::with_seed(1);
+    let frames: Vec<_> = (0..FUNCTIONS).map(|_| frame(&mut rng)).collect();
+    let stack = |row: u64| {
+        let callers = (0..7).map(|level| (row >> (3 * level) << 3 | level) as usize);
+        let scattered = callers.map(|it| Rng::with_seed(it as u64).usize(..FUNCTIONS));
+        let stack = scattered.map(|it| &*frames[it]).chain(["engine::main (src/main.rs:7)"]);
+        (row < ROWS).then(|| Vec::from_iter(stack).join(" -> "))
+    };
+    write_rows(&workshop.folder.join("million.csv"), (0..).map_while(stack))?;
+    let best = Best::of(args, [()], |()| {
+        let mut command = workshop.command("/usr/bin/time");
+        command.args(["-f", "%M"]).arg(cli).args(["report", "million.csv", "-o", "report"]);
+        let run = measure::time(args, &mut command)?;
+        let kibibytes: f64 = run.stderr.lines().last().unwrap_or_default().parse()?;
+        Ok([run.wall, run.cpu, kibibytes * 1024.0 / 1e6])
+    })?;
+    table::head("A million distinct rows.", "rows", ["seconds", "CPU seconds", "resident MB"]);
+    table::row("1,000,000", best.get(()).map(number));
     Ok(())
 }
 
@@ -59,17 +83,22 @@ fn file(shape: &str, megabytes: usize) -> String {
 fn write_csv(path: &Path, megabytes: usize, stacks: u64) -> Result<u64> {
     let mut rng = Rng::with_seed(1);
     let frames: Vec<_> = (0..FUNCTIONS).map(|_| frame(&mut rng)).collect();
-    let mut out = BufWriter::new(File::create(path)?);
+    let mut written = 0;
+    let stacks = (0..).map(|row| stack(&frames, row % stacks)).take_while(|stack| {
+        written += stack.len();
+        written < megabytes * 1_000_000
+    });
+    write_rows(path, stacks)
+}
+
+fn write_rows(path: &Path, stacks: impl Iterator<Item = String>) -> Result<u64> {
+    let (mut out, mut rng, mut rows) = (BufWriter::new(File::create(path)?), Rng::with_seed(2), 0);
     writeln!(out, "kind,call_stack,status,count,bytes,max_bytes,test,package,format")?;
     writeln!(out, "HOST,,started,1,,,,engine,1\nHOST,,finished,1,,,,engine,1")?;
-    let (mut rows, mut written) = (0, 0);
-    while written < megabytes * 1_000_000 {
-        let stack = stack(&frames, rows % stacks);
+    for stack in stacks {
         let (size, test) = (8 << rng.u32(..16), rng.u32(..300));
-        let row =
-            format!("HOST,\"{stack}\",uncovered,1,{size},{size},tests::query_{test},engine,1\n");
-        out.write_all(row.as_bytes())?;
-        (rows, written) = (rows + 1, written + row.len());
+        writeln!(out, "HOST,\"{stack}\",uncovered,1,{size},{size},tests::query_{test},engine,1")?;
+        rows += 1;
     }
     out.flush()?;
     Ok(rows)

@@ -14,6 +14,10 @@ pub const CSV: &str = "out.csv";
 pub enum Tool {
     Untracked,
     Ours,
+    /// Ours, under `retry-coverage run`
+    Run,
+    /// The untracked program, under `retry-coverage run --preload`
+    Preload,
     /// Ours, with RETRY_COVERAGE_UNWINDER=portable
     Portable,
     /// `backtrace::trace` and dashmap
@@ -25,19 +29,27 @@ pub enum Tool {
 impl Tool {
     pub fn binary(self) -> &'static str {
         match self {
-            Self::Untracked | Self::Heaptrack => "untracked",
-            Self::Ours | Self::Portable => "ours",
+            Self::Untracked | Self::Heaptrack | Self::Preload => "untracked",
+            Self::Ours | Self::Run | Self::Portable => "ours",
             Self::Backtrace => "with-backtrace",
             Self::Dhat => "with-dhat",
         }
     }
 
-    pub fn command(self, workshop: &Workshop, binaries: &Path) -> Command {
-        let binary = binaries.join(self.binary());
-        let program = if self == Self::Heaptrack { Path::new("heaptrack") } else { &binary };
-        let mut command = workshop.command(program);
+    pub fn is_ours(self) -> bool {
+        matches!(self, Self::Ours | Self::Run | Self::Preload)
+    }
+
+    pub fn command(self, workshop: &Workshop, cli: &Path, binary: &Path) -> Command {
+        let mut command = workshop.command(match self {
+            Self::Heaptrack => Path::new("heaptrack"),
+            Self::Run | Self::Preload => cli,
+            _ => binary,
+        });
         match self {
             Self::Ours => command.env("RETRY_COVERAGE_OUT", CSV),
+            Self::Run => command.args(["run", "-o", CSV, "--"]).arg(binary),
+            Self::Preload => command.args(["run", "--preload", "-o", CSV, "--"]).arg(binary),
             Self::Portable => {
                 command.env("RETRY_COVERAGE_OUT", CSV).env("RETRY_COVERAGE_UNWINDER", "portable")
             }

@@ -2,9 +2,9 @@
 
 use retry_coverage::pool::{Consumer, Task};
 use retry_coverage::{Checkpoint, OutOfMemory};
+use retry_coverage_examples::granted::Granted;
 
 use crate::fault::Fault;
-use crate::granted::Granted;
 use crate::sorter::Sorter;
 
 pub struct Lines<'task> {

@@ -6,7 +6,6 @@
 #![forbid(unsafe_code)]
 
 mod fault;
-mod granted;
 mod job;
 mod lines;
 mod merge;

@@ -7,9 +7,9 @@ use std::io;
 
 use retry_coverage::pool::{Consumer, Page, Task};
 use retry_coverage::with_retry;
+use retry_coverage_examples::granted::Granted;
 
 use crate::fault::Fault;
-use crate::granted::Granted;
 use crate::runs::{Reader, Runs, Writer};
 
 pub struct Merger {

@@ -9,9 +9,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use retry_coverage::pool::{Consumer, Page, Task};
 use retry_coverage::{Kind, OutOfMemory, with_retry};
+use retry_coverage_examples::granted::Granted;
 
 use crate::fault::Fault;
-use crate::granted::Granted;
 use crate::runs::{Runs, prefix};
 
 const SMALLEST_ARRAY: usize = 32;

@@ -9,8 +9,8 @@ const allRows = readRows();
 const rowsByStatus = groupBy(allRows, (row) => row.status);
 const withStatus = (status) => rowsByStatus.get(status) ?? [];
 const usages = groupBy(withStatus("usage"), (row) => row.kind);
-const usageOf = (kind, label = "") => usages.get(kind)?.find((row) => row.label === label);
-const processPeaks = new Map(data.kinds.map((kind) => [kind, usageOf(kind)?.held ?? Infinity]));
+const cards = groupBy(data.cards, (card) => card.label);
+const cardOf = (kind, label) => cards.get(label)?.find((card) => card.kind === kind);
 
 async function unpack(base64) {
   const text = atob(base64);
@@ -42,15 +42,18 @@ function stackReader(numbers) {
 /** A row's `stack` holds places in `frames`, outermost first; `at` is the site's place in it. */
 function readRows() {
   const nextStack = stackReader(data.stacks);
-  return data.rows.map(([words, placed, figures, lowerBound, refused]) => {
-    const [kind, status, label, test, command, detail] = words.map((id) => data.texts[id]);
-    const [count, bytes, largest, held, gap, reserved] = figures;
+  return data.rows.map(([words, placed, figures, flags]) => {
+    const [kind, status, label, test, command, detail, innerScope, outerScope, failure] = words.map((id) => data.texts[id]);
+    const [count, bytes, largest, held, gap, reserved, most] = figures;
+    const [lowerBound, mostIsBound, refused] = flags.map(Boolean);
     const stack = nextStack();
     const site = placed && data.sites[placed[0]];
     if (site) site.key ??= `${kind}:${site.id}`;
     return {
-      kind, status, label, test, command, detail, count, bytes, largest, held, gap, reserved,
-      lowerBound, refused, stack, site, at: placed && stack.length - 1 - placed[1],
+      kind, status, label, test, command, detail, innerScope, scopes: `${innerScope}\n${outerScope}`,
+      failure: failure || "unknown",
+      count, bytes, largest, held, gap, reserved, most, lowerBound, mostIsBound, refused,
+      stack, site, at: placed && stack.length - 1 - placed[1],
     };
   });
 }
@@ -68,53 +71,56 @@ function groupBy(items, keyOf) {
 
 /** A size that no row knows stays `null`, which is not zero. */
 function total(rows) {
-  const sum = { rows, count: 0, bytes: null, largest: null, held: null, gap: null };
+  const sum = { rows, count: 0, bytes: null, largest: null, held: null, gap: null, most: null, failure: FAILURES[0] };
   for (const row of rows) {
     sum.count += row.count;
     if (row.bytes !== null) sum.bytes += row.bytes;
     if (row.held !== null) sum.held += row.held;
     if (row.gap !== null) sum.gap += row.gap;
     if (row.largest !== null) sum.largest = Math.max(sum.largest, row.largest);
+    if (row.most !== null) sum.most = Math.max(sum.most, row.most);
+    if (FAILURES.indexOf(row.failure) > FAILURES.indexOf(sum.failure)) sum.failure = row.failure;
+    sum.mostIsBound ||= row.mostIsBound;
     sum.lowerBound ||= row.lowerBound;
     sum.refused ||= row.refused;
   }
+  // Stacks may have held their memory at different times. Only a whole site's figures are known.
+  const site = rows[0]?.site;
+  const isOneSite = site && rows.every((row) => row.site === site);
+  if (isOneSite && site.whole[1] === rows.length) [sum.most, sum.held, sum.gap] = site.whole[0];
+  else if (rows.length > 1) sum.mostIsBound = true;
+  if (isOneSite) for (const [key, at] of [["held", 1], ["gap", 2]]) sum[key] &&= Math.min(sum[key], site.whole[0][at]);
   return sum;
 }
 
-/** Worst first, with the tie-breaks of `Sort::rank`. */
+/** Worst first, as `Sort::rank` has it. */
 function worstFirst(weight) {
   const second = (it) => (it.held === null ? it.bytes : it.largest);
+  const first = (it) => (it.lowerBound && ["held", "gap"].includes(weight) ? Math.max(it[weight], it.most) : it[weight]);
   return (a, b) =>
-    b[weight] - a[weight] || second(b) - second(a) || b.bytes - a.bytes || b.count - a.count;
+    first(b) - first(a) || second(b) - second(a) || b.bytes - a.bytes || b.count - a.count;
 }
 
 function ranked(rows, keyOf, weight) {
   return [...groupBy(rows, keyOf).values()].map(total).sort(worstFirst(weight));
 }
 
-/** A site's stacks may have peaked in different processes. None held more than a process did. */
+const compare = (a, b) => (a < b ? -1 : Number(a > b));
+
 function rankedSites(rows, weight) {
   const groups = groupBy(rows.filter((row) => row.site), (row) => row.site);
-  const sites = [...groups].map(([site, rows]) => {
-    const sum = { ...total(rows), site, kind: rows[0].kind };
-    for (const held of ["held", "gap"]) sum[held] &&= Math.min(sum[held], processPeaks.get(sum.kind));
-    return sum;
-  });
+  const sites = [...groups].map(([site, rows]) => ({ ...total(rows), site, kind: rows[0].kind }));
   const order = worstFirst(weight);
-  return sites.sort((a, b) => order(a, b) || (a.site.id < b.site.id ? -1 : 1));
+  return sites.sort((a, b) => order(a, b) || data.kinds.indexOf(a.kind) - data.kinds.indexOf(b.kind) || compare(a.site.id, b.site.id));
 }
 
 const siteFrame = (row) => frames[row.stack[row.at]];
-const linesOf = (rows, weight) => ranked(rows, (row) => place(siteFrame(row)), weight);
 
-/** Where one kind's allocations went, under one label or all. */
-function parts(kind, label) {
-  const of = (status) =>
-    withStatus(status).filter((row) => row.kind === kind && (!label || row.label === label));
-  return {
-    covered: total(of("covered")),
-    uncovered: total(of("uncovered").filter((row) => row.site)),
-    foreign: total(of("uncovered").filter((row) => !row.site)),
-    skipped: total(of("skipped")),
-  };
+/** Equal lines stay in the order of the source, as in the terminal. */
+function linesOf(rows, weight) {
+  const inOrder = rows.toSorted((a, b) => compare(siteFrame(a).file, siteFrame(b).file) || siteFrame(a).line - siteFrame(b).line);
+  return ranked(inOrder, (row) => place(siteFrame(row)), weight);
 }
+
+const isApart = ({ site }) => Boolean(site?.in_test) && !data.include_tests;
+const insideScopes = [...withStatus("aborts_in_scope"), ...withStatus("in_scope")];

@@ -7,20 +7,24 @@ function detail(sum, weight) {
   const worst = rows.toSorted(worstFirst(weight));
   const labels = ranked(rows, (row) => row.label, weight);
   const all = withStatus(status).filter((row) => row.site === site).length;
+  const scopes = new Set(status === "covered" ? rows.map((row) => `${row.label}\n${row.innerScope}`) : []);
+  const inside = insideScopes.filter((row) => row.kind === kind && scopes.has(`${row.label}\n${row.innerScope}`));
   return h("aside.panel", { id: "detail", tabindex: -1, "aria-label": "Site" },
     h("div.head",
-      h("h2", shortName(site.name)), h("span.tag", `${kind} ${status}`),
+      h("h2", shortName(site.name)), h("span.tag", `${kind} ${status.replaceAll("_", " ")}`),
+      site.in_test && h("span.tag", "test code"),
       h("span.actions", copyButton("Copy link", () => location.href),
-        h("button", { onclick: closeSite }, "Close"))),
+        h("button", { onclick: () => go({ site: "" }) }, "Close"))),
     h("p.mono.dim", site.name),
     sum.refused && h("p.notice.bad", "The allocator refused a request here: memory ran out at this site."),
     rows.length < all && h("p.notice", `The filters leave ${rows.length} of its ${counted(all, "stack")}.`),
     h("dl.figures", weights.map((it) =>
-      h("div", { title: WEIGHTS[it].about }, h("dt", WEIGHTS[it].title), h("dd", figure(sum, it)))),
+      h("div", h("dt", WEIGHTS[it].title), h("dd", figure(sum, it), h("small", WEIGHTS[it].short)))),
       sum.bytes !== null && sum.count > 0 && h("div", h("dt", "Mean"), h("dd", size(sum.bytes / sum.count)))),
     section("Source", someOf(linesOf(rows, weight), 2, "line", (some) =>
       some.map((line) => excerpt(line, weight)))),
-    section("What to do", remedy(status, kind, sum)),
+    section("What to do", remedy(status, site)),
+    inside.length > 0 && section("Allocations inside it", allocations(inside, 4)),
     section("Reached by", witness(worst)),
     status !== "covered" && section("Callers", someOf(ranked(rows, (row) => row.stack.join(), weight), 4,
       "stack", (some) => some.map((stack, at) => callers(stack, weight, at === 0)))),
@@ -32,12 +36,13 @@ function detail(sum, weight) {
 function excerpt(sum, weight) {
   const [row] = sum.rows;
   const frame = siteFrame(row);
-  const text = sources.get(frame.file);
+  const text = sources.get(`${row.site.id} ${frame.file}`);
   const callee = frames[row.stack[row.at + 1]];
   const numbers = Array.from({ length: 2 * data.around + 1 }, (_, at) => frame.line - data.around + at);
   return h("figure",
     h("figcaption", h("span.mono", place(frame) || "No file or line was recorded"),
-      h("span.dim", callee && `${shortName(callee.name)} · `, `${weight} `, figure(sum, weight))),
+      h("span.dim", callee && `${shortName(callee.name)} · `, `${weight} `, figure(sum, weight),
+        sum.failure !== "unknown" && [" · ", h(`span.${sum.failure}`, `${sum.failure} on failure`)])),
     text?.[frame.line] === undefined
       ? frame.file && h("p.dim", "This line's text is not in the page. It is read when the report is made inside the project.")
       : h("pre.source", { tabindex: 0 }, numbers.filter((line) => line in text).map((line) =>
@@ -50,26 +55,31 @@ function witness(rows) {
   return h("p.dim", test ? ["The thread ", h("code", test), ", which is not a test's."] : "No test was recorded.");
 }
 
-function remedy(status, kind, { rows }) {
+function remedy(status, site) {
   const code = (text) => h("code", text);
+  const advice = (title, text) => h("li", h("b", title), text.split("`").map((part, at) => (at % 2 ? code(part) : part)), ".");
+  const fix = site.fix && advice("Make it fallible: ", site.fix);
+  if (status === "aborts_in_scope") return h("ul", fix);
   if (status === "covered") {
     return h("p", "It opens a scope. To prove that it recovers, run your tests under ", code("retry-coverage inject"), ".");
   }
   if (status === "leaked") {
     return h("p", "This memory was still live at exit. Free it, or wrap it in ", code("ignore(|| …)"), " if it is meant to last.");
   }
-  const isJvm = /\.(java|scala|kt)$/.test(siteFrame(rows[0]).file);
-  const fallible = kind === "HOST" ? ["allocate with ", code("try_reserve")] : "return the pool's out-of-memory error";
-  return h("ul",
-    h("li", h("b", "Cover it: "), isJvm ? "run the step inside your engine's retry block."
-      : ["run the step in ", code("with_retry(|| …)"), " and ", fallible,
-        ". If a caller on another thread or task has a scope, hand over its ", code("Context"), "."]),
+  return h("ul", fix, advice("Cover it: ", site.cover),
     h("li", h("b", "Or accept it, "), "if it stays small whatever the input: ", code("retry-coverage baseline"),
       ". If it only allocates for its callers, ", code("--skip"), " it."));
 }
 
+/** The stacks of covered allocations, largest first. */
+function allocations(rows, count) {
+  const name = (sum) => [shortName(sum.rows[0].site.name), " ", h(`span.${sum.failure}`, sum.failure !== "unknown" && sum.failure), " ← "];
+  return someOf(ranked(rows, (row) => row.stack.join(), "most"), count, "stack", (some) =>
+    some.map((sum) => callers(sum, "most", false, name(sum))));
+}
+
 /** Innermost first. The frames are built on opening, as a site may have thousands of stacks. */
-function callers(sum, weight, isOpen) {
+function callers(sum, weight, isOpen, name) {
   const [{ stack, at }] = sum.rows;
   const outer = stack.slice(Math.max(0, at - 3), at).reverse().map((id) => shortName(frames[id].name));
   const list = h("ol.stack");
@@ -77,5 +87,5 @@ function callers(sum, weight, isOpen) {
     h(depth === at ? "li.here" : "li", { title: frames[id].name },
       h("span", shortName(frames[id].name)), h("span.dim", place(frames[id])))).reverse());
   return h("details", { open: isOpen, ontoggle },
-    h("summary", h("b", figure(sum, weight)), " ", outer.join(" ← ") || "no caller"), list);
+    h("summary", h("b", figure(sum, weight)), " ", name, outer.join(" ← ") || "no caller"), list);
 }

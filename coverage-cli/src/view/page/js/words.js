@@ -1,12 +1,16 @@
 //! Figures and names as the page writes them.
 
 const WEIGHTS = {
-  held: { title: "Held", about: "bytes held at the peak" },
-  bytes: { title: "Bytes", about: "bytes allocated in all" },
-  count: { title: "Count", about: "allocations" },
-  largest: { title: "Largest", about: "bytes of the largest allocation" },
-  gap: { title: "Gap", about: "bytes held when live was furthest above reserved" },
+  most: { title: "Most", about: "the most bytes held at once", short: "held at once" },
+  held: { title: "Held", about: "bytes held when the process peaked", short: "at the process's peak" },
+  bytes: { title: "Bytes", about: "bytes allocated in all", short: "in all" },
+  count: { title: "Count", about: "allocations", short: "allocations" },
+  largest: { title: "Largest", about: "bytes of the largest allocation", short: "one allocation" },
+  gap: { title: "Gap", about: "bytes held when the process's live bytes were furthest above its reserved bytes", short: "held when most was unreserved" },
 };
+
+/** What a failed request does, from best to worst. */
+const FAILURES = ["returns", "throws", "unknown", "aborts"];
 
 const number = new Intl.NumberFormat("en").format;
 /** Rounds as the terminal's figures do. */
@@ -27,7 +31,7 @@ function size(bytes) {
 }
 
 function figure(figures, weight) {
-  const isBound = figures.lowerBound && figures[weight] !== null;
+  const isBound = (weight === "most" ? figures.mostIsBound || figures.lowerBound : weight !== "largest" && figures.lowerBound) && figures[weight] !== null;
   return (isBound ? "≥" : "") + amount(weight, figures[weight]);
 }
 

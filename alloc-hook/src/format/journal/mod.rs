@@ -1,0 +1,299 @@
+//! The journal: what one process has seen so far, in a file that survives its death.
+
+mod record;
+mod wire;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io};
+
+use foldhash::HashMap;
+
+pub use record::*;
+
+/// A magic text, the format's version, and a byte of [`Loss`] flags.
+pub const HEADER: [u8; 16] = *b"retry-coverage\x02\0";
+const VERSION_AT: usize = 14;
+pub const LOSSES_AT: usize = 15;
+
+/// Why a process's data is incomplete.
+#[derive(Clone, Copy, Debug)]
+#[repr(u8)]
+pub enum Loss {
+    Panicked = 1,
+    TooMany = 2,
+    Unwritable = 4,
+    ForkedChild = 8,
+    Missed = 16,
+    Damaged = 32,
+    OutOfMemory = 64,
+}
+
+const LOSSES: [(Loss, &str); 7] = [
+    (Loss::Panicked, "the recorder panicked and stopped; please report this"),
+    (
+        Loss::TooMany,
+        "the recorder reached its limit on stacks or labels; set RETRY_COVERAGE_MIN_SIZE or use fewer labels",
+    ),
+    (
+        Loss::Unwritable,
+        "a journal could not be written; see the process's warning for the cause, such as a full disk, and run again",
+    ),
+    (
+        Loss::ForkedChild,
+        "a forked child allocated before exec, which is not recorded; wrap the child's code in `ignore`, or start the child as a new program",
+    ),
+    (
+        Loss::Missed,
+        "allocations were missed while the recorder was starting or interrupted; run again",
+    ),
+    (Loss::Damaged, "a journal is damaged or cut short; delete it and run again"),
+    (
+        Loss::OutOfMemory,
+        "the recorder itself ran out of memory and stopped; raise the process's memory limit",
+    ),
+];
+
+/// `out.csv.<pid>-<nanoseconds>.journal`
+pub fn path_beside(out: &Path, pid: u32, time: Duration) -> PathBuf {
+    out.with_added_extension(format!("{pid}-{}.journal", time.as_nanos()))
+}
+
+/// The `<pid>-<nanoseconds>` of a journal's name, which no other process has.
+pub fn id_of(path: &Path) -> Option<&str> {
+    let id = Path::new(path.file_stem()?).extension()?.to_str()?;
+    let (pid, time) = id.split_once('-')?;
+    let is_journal = path.extension()? == "journal";
+    (is_journal && pid.parse::<u32>().is_ok() && time.parse::<u128>().is_ok()).then_some(id)
+}
+
+/// The journals of the processes that write to `out`.
+pub fn paths_beside(out: &Path) -> io::Result<Vec<PathBuf>> {
+    let is_ours = |path: &PathBuf| {
+        let stem = Path::new(path.file_stem().unwrap_or_default());
+        id_of(path).is_some() && stem.file_stem() == out.file_name()
+    };
+    let folder =
+        out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
+    let mut paths =
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.retain(is_ours);
+    paths.sort();
+    Ok(paths)
+}
+
+/// What the records say about one key.
+#[derive(Debug)]
+pub struct Counted {
+    pub key: Key,
+    /// Exact once there are `holdings`, and a lower bound until then.
+    pub requests: Requests,
+    pub holdings: Option<Holdings>,
+    /// Unknown in format 1.
+    pub most: Option<u64>,
+    pub test: u32,
+    pub refused: bool,
+    /// How often the limit refused it.
+    pub over_limit: u64,
+}
+
+/// A journal's records. Every number in them refers to something that is here.
+#[derive(Debug, Default)]
+pub struct Journal {
+    pub process: Process,
+    pub launch: Launch,
+    pub modules: Vec<Module>,
+    pub nodes: Vec<Node>,
+    names: Vec<String>,
+    pub scopes: Vec<Scope>,
+    pub keys: Vec<Counted>,
+    pub notes: Vec<Note>,
+    pub usages: Vec<Usage>,
+    pub timelines: Vec<Timeline>,
+    pub held: Vec<Held>,
+    pub loops: Vec<Loop>,
+    pub threads: Vec<Thread>,
+    /// In the order in which they happened.
+    pub refusals: Vec<Refusal>,
+    /// The project's folder, if the preload library recorded the process.
+    pub root: Option<PathBuf>,
+    pub residency: Option<Residency>,
+    /// Whole only if the journal is `finished`.
+    pub levels: Vec<Level>,
+    pub finished: bool,
+    /// The place in `modules` of the one that the user built with the recorder.
+    program: usize,
+    losses: u8,
+}
+
+impl Journal {
+    pub fn read(path: &Path) -> io::Result<Self> {
+        Self::parse(&fs::read(path)?)
+    }
+
+    /// Keeps what comes before any damage. Fails only for a later release's format.
+    pub fn parse(bytes: &[u8]) -> io::Result<Self> {
+        let mut journal = Self::default();
+        let Some((header, mut input)) =
+            bytes.split_first_chunk::<16>().filter(|_| bytes.starts_with(&HEADER[..VERSION_AT]))
+        else {
+            journal.losses =
+                if bytes.iter().all(|&byte| byte == 0) { Loss::Unwritable } else { Loss::Damaged }
+                    as u8;
+            return Ok(journal);
+        };
+        if header[VERSION_AT] > HEADER[VERSION_AT] {
+            return Err(io::Error::other("it is from a later release; upgrade retry-coverage-cli"));
+        }
+        journal.losses = header[LOSSES_AT];
+        let mut latest = HashMap::default();
+        while input.first().is_some_and(|&tag| tag != 0) {
+            if Record::decode(&mut input)
+                .and_then(|record| journal.take(record, &mut latest))
+                .is_none()
+            {
+                journal.losses |= Loss::Damaged as u8;
+                break;
+            }
+        }
+        for ((key, _), requests) in latest {
+            let counted = &mut journal.keys[key as usize - 1];
+            if counted.holdings.is_none() {
+                counted.requests.add(requests);
+            }
+        }
+        Ok(journal)
+    }
+
+    fn take(&mut self, record: Record, latest: &mut HashMap<(u32, u32), Requests>) -> Option<()> {
+        let check = |known: bool| known.then_some(());
+        let (nodes, names) = (self.nodes.len() as u32, self.names.len() as u32);
+        match record {
+            Record::Process(process) => self.process = process,
+            Record::Launch(launch) => self.launch = launch,
+            Record::Module(module) => self.modules.push(module),
+            Record::Node(node) => {
+                check(
+                    node.parent.0 <= nodes
+                        && (node.module == CUT_MODULE
+                            || node.module as usize <= self.modules.len()),
+                )?;
+                self.nodes.push(node);
+            }
+            Record::Name(name) => self.names.push(name),
+            Record::Scope(scope) => self.scopes.push(scope),
+            Record::Key(key) => {
+                let scope = |id: ScopeId| (1..=self.scopes.len()).contains(&(id.0 as usize));
+                check(key.label <= names)?;
+                check(match key.subject {
+                    Subject::Stack(node) => node.0 <= nodes,
+                    Subject::Scope(id) | Subject::Entered(id) => scope(id),
+                    Subject::Nested { inner, outer } => scope(inner) && scope(outer),
+                    Subject::Skipped => true,
+                    Subject::Covered { stack, scope: inner, outer } => {
+                        stack.0 <= nodes && scope(inner) && outer.is_none_or(scope)
+                    }
+                })?;
+                self.keys.push(Counted {
+                    key,
+                    requests: Requests::default(),
+                    holdings: None,
+                    most: None,
+                    test: 0,
+                    refused: false,
+                    over_limit: 0,
+                });
+            }
+            Record::Progress(progress) => {
+                check(progress.test <= names)?;
+                let index = progress.key.checked_sub(1)? as usize;
+                let tests = [self.keys.get(index)?.test, progress.test];
+                self.keys[index].test =
+                    tests.into_iter().max_by_key(|&test| super::row::test_rank(self.name(test)))?;
+                self.keys[index].refused |= progress.refused;
+                latest.insert((progress.key, progress.table), progress.requests);
+            }
+            Record::Total(total) => {
+                let counted = self.keys.get_mut(total.key.checked_sub(1)? as usize)?;
+                (counted.requests, counted.holdings) = (total.requests, Some(total.holdings));
+            }
+            Record::Note(note) => self.notes.push(note),
+            Record::Usage(usage) => self.usages.push(check(usage.label <= names).and(Some(usage))?),
+            Record::Timeline(timeline) => self.timelines.push(timeline),
+            Record::Loop(known) => {
+                check((1..=self.scopes.len()).contains(&(known.scope as usize)))?;
+                self.loops.push(known);
+            }
+            Record::Held(held) => {
+                self.held.push(check(held.label.max(held.test) <= names).and(Some(held))?)
+            }
+            Record::Most(Most { key, bytes }) => {
+                let counted = self.keys.get_mut(key.checked_sub(1)? as usize)?;
+                counted.most = counted.most.max(Some(bytes));
+            }
+            Record::Level(level) => {
+                check((1..=self.keys.len()).contains(&(level.key as usize)))?;
+                self.levels.push(level);
+            }
+            Record::Thread(thread) => {
+                self.threads.push(check(thread.name <= names).and(Some(thread))?)
+            }
+            Record::Preloaded(Preloaded { root }) => self.root = Some(root.into()),
+            Record::Residency(residency) => self.residency = Some(residency),
+            Record::Hosted(Hosted { module }) => {
+                self.program = module.checked_sub(1)? as usize;
+                check(self.program < self.modules.len())?;
+            }
+            Record::Refusal(refusal) => {
+                let is_key = |key: u32| (1..=self.keys.len()).contains(&(key as usize));
+                check(refusal.changes.iter().all(|holder| is_key(holder.key)))?;
+                let (key, count) = (refusal.key, refusal.count);
+                self.take(Record::Refused(Refused { key, count }), latest)?;
+                self.refusals.push(refusal);
+            }
+            Record::Refused(Refused { key, count }) => {
+                let counted = self.keys.get_mut(key.checked_sub(1)? as usize)?;
+                counted.over_limit = counted.over_limit.max(count);
+            }
+            Record::Finished(_) => self.finished = true,
+        }
+        Some(())
+    }
+
+    /// The executable, or the library that holds the recorder.
+    pub fn program(&self) -> Option<&Module> {
+        self.modules.get(self.program)
+    }
+
+    /// Whether the executable only loaded the [`program`](Self::program).
+    pub fn is_hosted(&self) -> bool {
+        self.program != 0
+    }
+
+    /// A label or a test's name. Zero is the empty one.
+    pub fn name(&self, id: u32) -> &str {
+        id.checked_sub(1).map_or("", |index| &self.names[index as usize])
+    }
+
+    /// Adds a test that the recorder could not name, and gives its name's number.
+    pub fn add_test(&mut self, name: String) -> u32 {
+        self.names.push(name);
+        self.threads.push(Thread { name: self.names.len() as u32, is_test: true });
+        self.names.len() as u32
+    }
+
+    /// The frames of a stack, innermost first.
+    pub fn stack(&self, leaf: NodeId) -> impl Iterator<Item = (usize, Node)> {
+        let index = |id: NodeId| Some(id.0.checked_sub(1)? as usize);
+        std::iter::successors(index(leaf), move |&at| index(self.nodes[at].parent))
+            .map(|at| (at, self.nodes[at]))
+    }
+
+    /// What was lost, each with its fix.
+    pub fn losses(&self) -> impl Iterator<Item = &'static str> {
+        LOSSES
+            .into_iter()
+            .filter(|(loss, _)| self.losses & *loss as u8 != 0)
+            .map(|(_, message)| message)
+    }
+}

@@ -1,0 +1,88 @@
+//! How values are laid out in a journal: LEB128 numbers, and bytes after their length.
+
+use gimli::{EndianSlice, LittleEndian, leb128};
+
+use crate::Kind;
+use crate::format::KINDS;
+
+pub trait Wire: Sized {
+    fn put(&self, out: &mut Vec<u8>);
+    fn take(input: &mut &[u8]) -> Option<Self>;
+}
+
+/// Declares a struct whose fields are stored in order, so that writer and reader cannot drift.
+macro_rules! wire_struct {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty),* $(,)? }) => {
+        $(#[$meta])*
+        pub struct $name { $($(#[$doc])* pub $field: $type),* }
+
+        impl Wire for $name {
+            fn put(&self, out: &mut Vec<u8>) {
+                $(self.$field.put(out);)*
+            }
+
+            fn take(input: &mut &[u8]) -> Option<Self> {
+                Some(Self { $($field: Wire::take(input)?),* })
+            }
+        }
+    };
+}
+pub(super) use wire_struct;
+
+/// Stores a type as another.
+macro_rules! wire_as {
+    ($type:ty, $stored:ty, $to:expr, $from:expr) => {
+        impl Wire for $type {
+            fn put(&self, out: &mut Vec<u8>) {
+                let to: fn(&Self) -> $stored = $to;
+                to(self).put(out);
+            }
+
+            fn take(input: &mut &[u8]) -> Option<Self> {
+                let from: fn($stored) -> Option<Self> = $from;
+                from(Wire::take(input)?)
+            }
+        }
+    };
+}
+pub(super) use wire_as;
+
+impl Wire for u64 {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(leb128::write::Leb128::unsigned(*self).bytes());
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let mut reader = EndianSlice::new(input, LittleEndian);
+        let value = leb128::read::unsigned(&mut reader).ok()?;
+        *input = reader.slice();
+        Some(value)
+    }
+}
+
+impl Wire for u8 {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push(*self);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        input.split_off_first().copied()
+    }
+}
+
+impl<T: Wire> Wire for Vec<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.len() as u64).put(out);
+        self.iter().for_each(|item| item.put(out));
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        (0..u64::take(input)?).map(|_| T::take(input)).collect()
+    }
+}
+
+wire_as!(u32, u64, |&number| number.into(), |number| number.try_into().ok());
+wire_as!(bool, u8, |&flag| flag.into(), |byte| Some(byte != 0));
+wire_as!(Kind, u8, |&kind| kind as u8, |byte| KINDS.get(usize::from(byte)).copied());
+wire_as!(String, Vec<u8>, |text| text.clone().into_bytes(), |bytes| String::from_utf8(bytes).ok());
+wire_as!(i64, u64, |&number| number.cast_unsigned(), |number| Some(number.cast_signed()));

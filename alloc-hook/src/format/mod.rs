@@ -1,0 +1,62 @@
+//! The stored formats, each defined once for its writer and its reader: the journal, the CSV row
+//! and the text of a frame.
+//!
+//! Not public API. The CLI depends on the exact version of this crate.
+
+#![allow(missing_docs)]
+
+pub mod append;
+pub mod children;
+pub mod frame;
+pub mod function;
+pub mod injection;
+pub mod journal;
+pub mod limit;
+pub mod rerun;
+pub mod row;
+pub mod runtimes;
+pub mod source;
+pub mod text;
+pub mod unseen;
+
+use std::path::Path;
+
+use crate::Kind;
+
+pub const KINDS: [Kind; 2] = [Kind::Host, Kind::Device];
+
+/// In any letter case.
+pub fn kind_named(text: &str) -> Option<Kind> {
+    KINDS.into_iter().find(|kind| kind.as_str().eq_ignore_ascii_case(text.trim()))
+}
+
+/// Whether a CSV of this name is read and written as gzip.
+pub fn is_gzip(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
+/// The environment variables that the CLI sets and the recorder reads.
+pub mod variables {
+    use std::ffi::CStr;
+
+    pub const OUT: &CStr = c"RETRY_COVERAGE_OUT";
+    pub const MIN_SIZE: &CStr = c"RETRY_COVERAGE_MIN_SIZE";
+    /// A [`Limit`](super::limit::Limit).
+    pub const LIMIT: &CStr = c"RETRY_COVERAGE_LIMIT";
+    /// Set by `--exempt-tests`.
+    pub const EXEMPT_TESTS: &CStr = c"RETRY_COVERAGE_INTERNAL_EXEMPT_TESTS";
+    /// Set by `retry-coverage inject`, to a [`Plan`](super::injection::Plan).
+    pub const INJECT: &CStr = c"RETRY_COVERAGE_INTERNAL_INJECT";
+    pub use crate::preloaded::{LENT_VARIABLE as LENT, VARIABLE as PRELOAD};
+    /// Set by `--leave-out`, to names of programs with a `/` between them.
+    pub const LEAVE_OUT: &CStr = c"RETRY_COVERAGE_INTERNAL_LEAVE_OUT";
+    /// Set by `retry-coverage run`, which resolves the journals itself.
+    pub const DEFER: &CStr = c"RETRY_COVERAGE_INTERNAL_DEFER";
+}
+
+/// The most that a CSV may hold. The recorder stays within these, and the CLI refuses more.
+pub mod limits {
+    pub const ROW_BYTES: usize = 8 << 20;
+    pub const FRAMES: usize = 16_384;
+    pub const STACKS: usize = 1 << 22;
+}

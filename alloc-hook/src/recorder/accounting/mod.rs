@@ -1,0 +1,31 @@
+//! The figures: each key's counters, live and reserved bytes, their peaks, and who owns a block.
+//!
+//! `state` holds all of them. The files that it is made of define one kind of figure each, and the
+//! others change them on behalf of the running code.
+
+mod budget;
+pub mod charge;
+mod counter;
+mod engine;
+pub mod fast_path;
+mod gauge;
+mod high_water;
+mod misuse;
+mod moments;
+pub mod ownership;
+mod pending;
+mod reservations;
+mod state;
+mod table;
+pub mod thread;
+mod timeline;
+mod totals;
+mod unspillable;
+
+pub use charge::nested;
+pub use engine::*;
+pub use misuse::Misuse;
+pub use state::budget;
+pub use thread::{current_test, live_bytes};
+pub use totals::write_totals;
+pub use unspillable::{holding, scope_opens};

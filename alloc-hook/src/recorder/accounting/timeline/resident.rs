@@ -1,0 +1,43 @@
+//! The process's resident memory, which includes all that the recorder cannot see.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::spans::Timeline;
+use crate::format::journal::{Residency, Resident};
+use crate::recorder::runtime::{guard, settings};
+use crate::recorder::sys::process::memory_status;
+
+/// Asking the kernel takes some microseconds, so this is the least time between two samples.
+const PAUSE_MICROS: u64 = 2000;
+
+pub struct ResidentMemory {
+    timeline: Timeline<Resident>,
+    next_micros: AtomicU64,
+}
+
+impl ResidentMemory {
+    pub const fn new() -> Self {
+        Self { timeline: Timeline::new(), next_micros: AtomicU64::new(0) }
+    }
+
+    pub fn sample_if_due(&self, micros: u64) {
+        if micros >= self.next_micros.load(Relaxed) {
+            self.next_micros.store(micros + PAUSE_MICROS.max(micros >> 10), Relaxed);
+            self.sample();
+        }
+    }
+
+    fn sample(&self) {
+        self.timeline.sample(|| {
+            let bytes = guard::run(|| memory_status("VmRSS:"))?;
+            Some(Resident { micros: settings::micros_since_start(), bytes })
+        });
+    }
+
+    /// `None` where the kernel does not tell.
+    pub fn until_now(&self) -> Option<Residency> {
+        self.sample();
+        Some(Residency { peak: memory_status("VmHWM:")?, samples: self.timeline.samples() })
+    }
+}

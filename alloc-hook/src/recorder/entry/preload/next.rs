@@ -1,0 +1,89 @@
+//! The functions that we stand in for, as the next library in the loader's order defines them.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{mem, ptr};
+
+use crate::recorder::sys::glibc;
+
+/// `argv` or `envp`.
+pub type Strings = *const *const c_char;
+
+thread_local! {
+    static IS_LOOKING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Writes a function for each, which gives the value after `else` while they are being looked up.
+/// Before glibc 2.34, `dlsym` allocates, and copes with a failure.
+macro_rules! next {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $output:ty, else $meanwhile:expr;)*) => {
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy)]
+        pub enum Function { $($name,)* dlopen, execl, execle, execlp }
+
+        const NAMES: &[&str] =
+            &[$(concat!(stringify!($name), "\0"),)* "dlopen\0", "execl\0", "execle\0", "execlp\0"];
+
+        $(
+            /// # Safety
+            /// As for its namesake in C.
+            #[inline(always)]
+            pub unsafe fn $name($($argument: $type),*) -> $output {
+                type Real = Option<unsafe extern "C" fn($($type),*) -> $output>;
+                // SAFETY: the address is null, or that of the C function, which has this type.
+                match unsafe { mem::transmute::<*mut c_void, Real>(address(Function::$name)) } {
+                    // SAFETY: the arguments are the caller's.
+                    Some(real) => unsafe { real($($argument),*) },
+                    None => $meanwhile,
+                }
+            }
+        )*
+    };
+}
+
+next! {
+    malloc(size: usize) -> *mut u8, else ptr::null_mut();
+    calloc(count: usize, size: usize) -> *mut u8, else ptr::null_mut();
+    realloc(block: *mut u8, size: usize) -> *mut u8, else ptr::null_mut();
+    memalign(align: usize, size: usize) -> *mut u8, else ptr::null_mut();
+    aligned_alloc(align: usize, size: usize) -> *mut u8, else ptr::null_mut();
+    posix_memalign(block: *mut *mut u8, align: usize, size: usize) -> c_int, else libc::ENOMEM;
+    valloc(size: usize) -> *mut u8, else ptr::null_mut();
+    free(block: *mut u8) -> (), else ();
+    malloc_usable_size(block: *mut u8) -> usize, else 0;
+    setenv(name: *const c_char, value: *const c_char, overwrite: c_int) -> c_int, else -1;
+    unsetenv(name: *const c_char) -> c_int, else -1;
+    execve(path: *const c_char, words: Strings, variables: Strings) -> c_int, else -1;
+    execvpe(name: *const c_char, words: Strings, variables: Strings) -> c_int, else -1;
+    posix_spawn(pid: *mut c_void, path: *const c_char, actions: *const c_void, attributes: *const c_void, words: Strings, variables: Strings) -> c_int, else libc::ENOSYS;
+    posix_spawnp(pid: *mut c_void, name: *const c_char, actions: *const c_void, attributes: *const c_void, words: Strings, variables: Strings) -> c_int, else libc::ENOSYS;
+}
+
+/// Written by whichever threads first need one, who all find the same.
+static ADDRESSES: [AtomicPtr<c_void>; NAMES.len()] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
+
+#[inline(always)]
+pub fn address(function: Function) -> *mut c_void {
+    let known = ADDRESSES[function as usize].load(Relaxed);
+    if known.is_null() { look_up_all(function) } else { known }
+}
+
+/// Once the library is lent, its own calls of these must reach those that the program uses.
+pub fn look_up_again() {
+    look_up_all(Function::malloc);
+}
+
+/// All at once and early: a later `dlsym` would clear the program's `dlerror`, and take a lock.
+#[cold]
+fn look_up_all(wanted: Function) -> *mut c_void {
+    if !IS_LOOKING.replace(true) {
+        for (name, address) in NAMES.iter().zip(&ADDRESSES) {
+            let name = CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default();
+            address.store(glibc::next(name), Relaxed);
+        }
+        IS_LOOKING.set(false);
+    }
+    ADDRESSES[wanted as usize].load(Relaxed)
+}

@@ -1,0 +1,121 @@
+//! Deciding whether this process is one of the user's, and starting the recorder if it is.
+
+use std::ffi::{CStr, CString, OsStr};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::next::{self, Function};
+use super::state::{Children, PRELOAD};
+use crate::Kind;
+use crate::format::unseen;
+use crate::format::variables::{self, LEAVE_OUT, OUT};
+use crate::preloaded::is_interposed;
+use crate::recorder::entry::cuda;
+use crate::recorder::runtime::mode::{self, Mode};
+use crate::recorder::runtime::{guard, settings};
+use crate::recorder::sys::{glibc, loader, process};
+use crate::recorder::{lifecycle, registry};
+use crate::symbols::programs::{Project, Tool};
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = loaded;
+
+/// Other libraries' constructors run first, so an allocation may have started the recorder already.
+extern "C" fn loaded() {
+    let is_recording = settle().is_recording();
+    guard::run(|| {
+        if tool(&project()?) == Some(Tool::Builder) {
+            // What a compiler or a build script starts is no test either.
+            glibc::remove_variable(variables::PRELOAD);
+        } else {
+            let list = unseen::path_beside(&path(OUT)?).into_os_string().into_vec();
+            let library = loader::holding((loaded as *const ()).addr(), |it| it.describe().path)?;
+            PRELOAD.children.set(Children { list: CString::new(list).ok()?, library }).ok()?;
+        }
+        Some(())
+    });
+    if is_recording {
+        admit_another_malloc();
+    }
+}
+
+/// The mode, once it is decided.
+#[cold]
+pub fn settle() -> Mode {
+    if mode::get().is_settled() || !is_interposed() || guard::is_set() || !glibc::has_environment()
+    {
+        return mode::get();
+    }
+    let is_wanted = guard::run(|| {
+        PRELOAD.has_footers.store(other_malloc().is_none(), Relaxed);
+        Some(settings::asks_for_recording() && tool(&project()?).is_none())
+    });
+    if lifecycle::start_once(is_wanted == Some(true)) {
+        guard::run(|| process::call_at_exit(admit_missing_capture).ok());
+        super::environment::start();
+    }
+    mode::get()
+}
+
+pub fn leave_malloc_alone() {
+    PRELOAD.has_footers.store(false, Relaxed);
+}
+
+fn path(variable: &CStr) -> Option<PathBuf> {
+    process::with_env(variable, |value: &OsStr| value.into())
+}
+
+fn project() -> Option<Project> {
+    let left_out = path(LEAVE_OUT).unwrap_or_default();
+    Some(Project::new(path(variables::PRELOAD)?, &left_out.to_string_lossy()))
+}
+
+fn tool(project: &Project) -> Option<Tool> {
+    // Cargo gives this variable to build scripts alone.
+    if path(c"CARGO_CFG_TARGET_ARCH").is_some() {
+        return Some(Tool::Builder);
+    }
+    let parent = format!("/proc/{}/exe", std::os::unix::process::parent_id());
+    let is_parent_a_tool =
+        || std::fs::read_link(parent).is_ok_and(|it| project.tool(&it).is_some());
+    match project.tool(&std::env::current_exe().ok()?)? {
+        Tool::Utility if !is_parent_a_tool() => None,
+        tool => Some(tool),
+    }
+}
+
+fn other_malloc() -> Option<PathBuf> {
+    glibc::other_owner_of(next::address(Function::malloc))
+}
+
+/// The program may define `malloc` in front of us, or a library may behind us.
+fn admit_another_malloc() {
+    let message = guard::run(|| {
+        let name = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
+        let program = name(&std::env::current_exe().ok()?);
+        PRELOAD.was_reached.store(false, Relaxed);
+        glibc::call_malloc();
+        match other_malloc() {
+            _ if !PRELOAD.was_reached.load(Relaxed) => Some(format!(
+                "{program} has a malloc of its own, such as jemalloc's or mimalloc's, which \
+                 cannot be recorded; link it with the system's malloc"
+            )),
+            Some(library) => Some(format!(
+                "{program} takes malloc from {}, which cannot be recorded; neither link nor \
+                 preload that library",
+                name(&library)
+            )),
+            None => None,
+        }
+    });
+    message.inspect(|message| registry::admit(Kind::Host, message));
+}
+
+/// This library has no CUDA capture, and only at the end is it known that no other copy had.
+extern "C" fn admit_missing_capture() {
+    if mode::get().is_recording() && !PRELOAD.is_capturing.load(Relaxed) {
+        cuda::start();
+    }
+}

@@ -1,0 +1,132 @@
+//! Starting the recorder, inside the process's first allocation.
+
+use std::io;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use super::finish;
+use crate::Kind;
+use crate::format::journal::{self, Launch, Loss, Note, Preloaded, Process, Record};
+use crate::preloaded::IS_LIBRARY;
+use crate::recorder::probes::injection;
+use crate::recorder::runtime::mode::{self, Wanted};
+use crate::recorder::runtime::settings::{self, Settings};
+use crate::recorder::runtime::{guard, health};
+use crate::recorder::sys::{ancestors, loader, own_library, process};
+use crate::recorder::{accounting, registry, unwind};
+
+/// How long, in all, other threads wait for the one that is starting the recorder. That one asks
+/// the loader, whose lock a waiting thread might hold through many allocations.
+const START_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub const SHARED_STD: &str = "std is linked dynamically, as under `-C prefer-dynamic` or for a `dylib` \
+    or `proc-macro` crate, and then it bypasses the global allocator; link it statically, or record \
+    with `retry-coverage run --preload`";
+
+#[used]
+#[allow(unsafe_code)]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = hold_own_library;
+
+/// The first allocation may be too late for this.
+extern "C" fn hold_own_library() {
+    extern "C" fn release() {
+        own_library::release();
+    }
+    if !IS_LIBRARY
+        && settings::asks_for_recording()
+        && loader::holding(loader::our_address(), |ours| own_library::hold(ours.name?))
+            .flatten()
+            .is_some()
+    {
+        // Handlers run last to first, so the recorder's own still finds the file.
+        _ = process::call_at_exit(release);
+    }
+}
+
+/// Such a std also frees our blocks, and hands us its own. Does not allocate.
+pub fn is_std_shared() -> bool {
+    let in_std = (std::env::current_exe as *const ()).addr();
+    loader::holding(loader::our_address(), |ours| ours.span().contains(&in_std)) == Some(false)
+}
+
+/// Decides the mode if nobody has. True for the one call that has started recording.
+pub fn start_once(is_wanted: bool) -> bool {
+    let wanted = match is_wanted {
+        true if is_std_shared() => Wanted::NoTrailers,
+        true => Wanted::Everything,
+        false => Wanted::Nothing,
+    };
+    if mode::decide(wanted) {
+        mode::started(guard::run(start).is_some());
+        if wanted == Wanted::NoTrailers {
+            guard::run(|| {
+                health::warn(format_args!("{SHARED_STD}"));
+                Some(())
+            });
+            registry::admit(Kind::Host, SHARED_STD);
+        }
+        return mode::get().is_recording();
+    }
+    if !guard::is_set() {
+        wait_for_start();
+    }
+    false
+}
+
+fn wait_for_start() {
+    let since = settings::started().unwrap_or_else(Instant::now);
+    while mode::get().is_starting() {
+        if since.elapsed() > START_TIMEOUT {
+            return health::mark(Loss::Missed);
+        }
+        std::thread::yield_now();
+    }
+}
+
+fn start() -> Option<()> {
+    let settings = settings::get();
+    unwind::choose(settings.unwinder);
+    if settings.plan.is_some() {
+        mode::inject();
+    }
+    if settings.limit.is_some() {
+        mode::limit();
+    }
+    let opened = open(settings).inspect_err(|error| {
+        health::warn(format_args!(
+            "cannot write {}: {error}; nothing is recorded. Set RETRY_COVERAGE_OUT to a file in \
+             a folder that exists and has room",
+            settings.out.display()
+        ));
+    });
+    opened.ok()
+}
+
+fn open(Settings { out, package, root, plan, bad_limit, .. }: &Settings) -> io::Result<()> {
+    if out.metadata().is_ok_and(|out| !out.is_file()) {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let pid = std::process::id();
+    let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let cargo = ancestors::all().find(|&pid| ancestors::is_cargo(pid)).map(ancestors::words);
+    let launch = Launch { words: ancestors::words(pid), cargo: cargo.unwrap_or_default() };
+    registry::open(
+        journal::path_beside(out, pid, time),
+        [Record::Process(Process { pid, package: package.clone() }), Record::Launch(launch)]
+            .into_iter()
+            .chain(root.clone().map(|root| Record::Preloaded(Preloaded { root })))
+            .chain(bad_limit.clone().map(|message| {
+                Record::Note(Note { kind: Kind::Host, incomplete: true, count: 1, message })
+            })),
+    )?;
+    accounting::thread::hook_exits()?;
+    process::call_in_forked_child(health::forked_child)?;
+    loader::keep_forks_out()?;
+    process::call_at_exit(finish::at_exit)?;
+    let is_unloadable = !IS_LIBRARY
+        && loader::holding(loader::our_address(), |it| it.name.is_some()) != Some(false);
+    if plan.is_some() && !is_unloadable {
+        process::call_with_exit_status(injection::exiting)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! When the recorder cannot go on: it stops, marks the data incomplete and warns once.
+
+use std::collections::TryReserveError;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::{fmt, io};
+
+use super::mode;
+use crate::format::journal::Loss;
+use crate::format::text::visible;
+use crate::recorder::sys::process;
+
+/// What has gone wrong so far.
+struct Health {
+    /// The byte of losses in the journal's header.
+    losses: OnceLock<&'static AtomicU8>,
+    /// Those from before there was a journal.
+    early_losses: AtomicU8,
+    has_warned: AtomicBool,
+    is_forked_child: AtomicBool,
+}
+
+/// Lasts as long as the process. It takes no lock, so it can be told of a fault under any.
+static HEALTH: Health = Health {
+    losses: OnceLock::new(),
+    early_losses: AtomicU8::new(0),
+    has_warned: AtomicBool::new(false),
+    is_forked_child: AtomicBool::new(false),
+};
+
+/// Prints the process's one warning. This allocates, so the reentrancy guard must be set.
+pub fn warn(message: fmt::Arguments<'_>) {
+    if !HEALTH.has_warned.swap(true, Relaxed) {
+        let message = message.to_string();
+        process::write_stderr(&format!("retry-coverage: warning: {}\n", visible(&message)));
+    }
+}
+
+pub fn mark(loss: Loss) {
+    HEALTH.losses.get().copied().unwrap_or(&HEALTH.early_losses).fetch_or(loss as u8, Relaxed);
+}
+
+pub fn keep_losses_in(byte: &'static AtomicU8) {
+    HEALTH.losses.get_or_init(|| byte).fetch_or(HEALTH.early_losses.load(Relaxed), Relaxed);
+}
+
+pub fn stop(loss: Loss, cause: fmt::Arguments<'_>) {
+    mode::stop();
+    mark(loss);
+    warn(format_args!("{cause}; recording has stopped, and the program runs on"));
+}
+
+/// Stops recording if one of its tables could not grow.
+pub fn stop_if_full<T>(reserved: Result<T, TryReserveError>) -> Option<T> {
+    reserved.ok().or_else(out_of_memory)
+}
+
+pub fn out_of_memory<T>() -> Option<T> {
+    stop(Loss::OutOfMemory, format_args!("the recorder is out of memory"));
+    None
+}
+
+pub fn journal_failed(path: &Path, error: &io::Error) {
+    match error.kind() {
+        io::ErrorKind::OutOfMemory => _ = out_of_memory::<()>(),
+        _ => stop(Loss::Unwritable, format_args!("cannot write {}: {error}", path.display())),
+    }
+}
+
+/// Runs in a new child, which shares the parent's journal and has copies of its locks and counts.
+pub extern "C" fn forked_child() {
+    mode::stop();
+    HEALTH.is_forked_child.store(true, Relaxed);
+}
+
+pub fn is_forked_child() -> bool {
+    HEALTH.is_forked_child.load(Relaxed)
+}
+
+/// An allocation was made at this scope depth after recording had stopped.
+#[cold]
+pub fn unrecorded(depth: u32) {
+    if depth == 0 && is_forked_child() {
+        mark(Loss::ForkedChild);
+    }
+}

@@ -1,0 +1,85 @@
+//! What only the preload library needs of glibc: a heap that does not lead back to it, and the
+//! functions that it stands in for.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::ffi::{CStr, c_void};
+use std::path::PathBuf;
+use std::ptr;
+
+unsafe extern "C" {
+    safe fn __libc_malloc(size: usize) -> *mut u8;
+    safe fn __libc_calloc(count: usize, size: usize) -> *mut u8;
+    safe fn __libc_memalign(align: usize, size: usize) -> *mut u8;
+    fn __libc_free(block: *mut u8);
+    static environ: *const c_void;
+}
+
+/// glibc's allocator, under the names that nothing stands in for.
+pub struct Heap;
+
+const NATURAL_ALIGNMENT: usize = 2 * size_of::<usize>();
+
+// SAFETY: each block is glibc's, at the layout's alignment or more.
+unsafe impl GlobalAlloc for Heap {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        match layout.align() {
+            ..=NATURAL_ALIGNMENT => __libc_malloc(layout.size()),
+            align => __libc_memalign(align, layout.size()),
+        }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        if layout.align() <= NATURAL_ALIGNMENT {
+            return __libc_calloc(1, layout.size());
+        }
+        let block = __libc_memalign(layout.align(), layout.size());
+        if !block.is_null() {
+            // SAFETY: the block has this size.
+            unsafe { block.write_bytes(0, layout.size()) };
+        }
+        block
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, _: Layout) {
+        // SAFETY: the block is from one of the calls above.
+        unsafe { __libc_free(block) }
+    }
+}
+
+/// False until glibc has set itself up, before which the loader may already allocate.
+pub fn has_environment() -> bool {
+    // SAFETY: it is one aligned word, of which we only want to know whether it is null.
+    !unsafe { ptr::read_volatile(&raw const environ) }.is_null()
+}
+
+/// The definition that would be used if this library had none.
+pub fn next(name: &CStr) -> *mut c_void {
+    let from = if crate::preloaded::is_interposed() { libc::RTLD_NEXT } else { libc::RTLD_DEFAULT };
+    // SAFETY: the name ends in NUL.
+    unsafe { libc::dlsym(from, name.as_ptr()) }
+}
+
+/// Allocates and frees one block as the program does, whoever defines those functions.
+pub fn call_malloc() {
+    // SAFETY: whoever defines these names gives them C's types, and the block is freed once.
+    unsafe {
+        let [malloc, free] =
+            [c"malloc", c"free"].map(|name| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()));
+        let malloc = std::mem::transmute::<*mut c_void, extern "C" fn(usize) -> usize>(malloc);
+        std::mem::transmute::<*mut c_void, extern "C" fn(usize)>(free)(malloc(1));
+    }
+}
+
+/// The file that holds a function, unless that is glibc.
+pub fn other_owner_of(function: *mut c_void) -> Option<PathBuf> {
+    let glibc = (libc::gnu_get_libc_version as *const ()).addr();
+    let other =
+        |it: super::loader::Loaded<'_>| (!it.span().contains(&glibc)).then(|| it.describe());
+    Some(super::loader::holding(function.addr(), other)??.path.into())
+}
+
+/// Before the program's own code runs, so that no other thread reads the environment.
+pub fn remove_variable(name: &CStr) {
+    // SAFETY: the name ends in NUL.
+    unsafe { libc::unsetenv(name.as_ptr()) };
+}

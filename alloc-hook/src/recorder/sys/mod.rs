@@ -1,0 +1,16 @@
+//! The operating system: every call into libc and the dynamic loader, behind safe functions.
+//!
+//! A port to another system replaces this folder.
+
+#![allow(unsafe_code)]
+
+pub mod ancestors;
+pub mod file;
+mod fork_gate;
+#[cfg(retry_coverage_preload)]
+pub mod glibc;
+pub mod loader;
+pub mod own_library;
+pub mod process;
+pub mod stack;
+pub mod thread;

@@ -1,0 +1,128 @@
+//! Stacks: one of our own to run on, and what lies on the thread's.
+
+use std::ffi::{c_int, c_void};
+
+use memmap2::{MmapMut, MmapOptions};
+
+/// A whole number of pages, whatever their size.
+const GUARD_BYTES: usize = 64 << 10;
+
+/// Memory to use as a stack, resident only as far as it is used. Running off its end faults, as it
+/// does on a thread's stack, and overwrites nothing.
+pub struct GuardedStack(MmapMut);
+
+impl GuardedStack {
+    /// `bytes` is a multiple of 16.
+    pub fn new(bytes: usize) -> Option<Self> {
+        let mut memory = MmapOptions::new().len(GUARD_BYTES + bytes).stack().map_anon().ok()?;
+        // SAFETY: the range starts the mapping, and no reference to those bytes is ever read.
+        let code =
+            unsafe { libc::mprotect(memory.as_mut_ptr().cast(), GUARD_BYTES, libc::PROT_NONE) };
+        (code == 0).then_some(Self(memory))
+    }
+
+    fn usable(&mut self) -> &mut [u8] {
+        &mut self.0[GUARD_BYTES..]
+    }
+
+    /// Runs `work` with this stack in place of the thread's own. A panic in it aborts.
+    pub fn run(&mut self, mut work: &mut dyn FnMut()) {
+        // SAFETY: the stack is ours alone, and ends on a page.
+        unsafe { switch(&mut work, self.usable().as_mut_ptr_range().end) }
+    }
+}
+
+extern "C" fn enter(work: &mut &mut dyn FnMut()) {
+    work();
+}
+
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+unsafe extern "C" fn switch(work: &mut &mut dyn FnMut(), top: *mut u8) {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_adjust_cfa_offset 8",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "mov rsp, rsi",
+        "call {enter}",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        ".cfi_restore rbp",
+        "ret",
+        ".cfi_endproc",
+        enter = sym enter,
+    )
+}
+
+#[cfg(target_arch = "aarch64")]
+#[unsafe(naked)]
+unsafe extern "C" fn switch(work: &mut &mut dyn FnMut(), top: *mut u8) {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "bti c",
+        "stp x29, x30, [sp, #-16]!",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset x29, -16",
+        ".cfi_offset x30, -8",
+        "mov x29, sp",
+        ".cfi_def_cfa_register x29",
+        "mov sp, x1",
+        "bl {enter}",
+        "mov sp, x29",
+        ".cfi_def_cfa_register sp",
+        "ldp x29, x30, [sp], #16",
+        ".cfi_def_cfa_offset 0",
+        ".cfi_restore x29",
+        ".cfi_restore x30",
+        "ret",
+        ".cfi_endproc",
+        enter = sym enter,
+    )
+}
+
+/// On other processors the thread's own stack has to do.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+unsafe fn switch(work: &mut &mut dyn FnMut(), _: *mut u8) {
+    enter(work);
+}
+
+/// Whether one of the nearest callers is a signal handler. Does not allocate.
+pub fn is_in_signal_handler() -> bool {
+    type Visit = extern "C" fn(*mut c_void, &mut Search) -> c_int;
+    #[repr(C)]
+    struct Search {
+        frames_left: u32,
+        interrupted: c_int,
+    }
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(visit: Visit, search: &mut Search) -> c_int;
+        fn _Unwind_GetIPInfo(frame: *mut c_void, interrupted: &mut c_int) -> usize;
+    }
+    extern "C" fn visit(frame: *mut c_void, search: &mut Search) -> c_int {
+        // SAFETY: the frame is the unwinder's, and lasts through this call.
+        unsafe { _Unwind_GetIPInfo(frame, &mut search.interrupted) };
+        search.frames_left -= 1;
+        (search.interrupted != 0 || search.frames_left == 0).into()
+    }
+    let mut search = Search { frames_left: 64, interrupted: 0 };
+    // SAFETY: `visit` takes the argument for what it is.
+    unsafe { _Unwind_Backtrace(visit, &mut search) };
+    search.interrupted != 0
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+
+    #[test]
+    fn the_byte_below_a_stack_is_inaccessible() {
+        let mut stack = super::GuardedStack::new(4096).unwrap();
+        let (lowest, (_reader, writer)) = (stack.usable().as_ptr(), std::io::pipe().unwrap());
+        // SAFETY: the kernel checks the address, and answers a bad one with an error.
+        let copied = |byte: *const u8| unsafe { libc::write(writer.as_raw_fd(), byte.cast(), 1) };
+        assert_eq!([copied(lowest), copied(lowest.wrapping_sub(1))], [1, -1]);
+    }
+}

@@ -1,0 +1,21 @@
+//! Stacks of our own. Without optimisation, learning a stack takes more than a small thread has.
+
+use crate::recorder::runtime::Lock;
+use crate::recorder::sys::stack::GuardedStack;
+
+/// The work takes a small part of this. The rest is for a signal handler that interrupts it.
+const BYTES: usize = 1 << 20;
+/// Any more are unmapped after their use.
+const MOST_KEPT: usize = 8;
+
+/// Those that no thread is on. They last as long as the process.
+static SIDE_STACKS: Lock<Vec<GuardedStack>> = Lock::new(Vec::new());
+
+/// `None` if there is no stack to be had.
+pub fn run<T>(mut work: impl FnMut() -> Option<T>) -> Option<T> {
+    let mut stack = SIDE_STACKS.with(|free| free.pop().or_else(|| GuardedStack::new(BYTES)))?;
+    let mut output = None;
+    stack.run(&mut || output = work());
+    SIDE_STACKS.with(|free| (free.len() < MOST_KEPT).then(|| free.push(stack)));
+    output
+}

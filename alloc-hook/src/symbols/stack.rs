@@ -1,0 +1,180 @@
+//! A recorded stack as its row shows it.
+
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use super::failure::{on_failure, on_failure_in_c};
+use super::{Role, Symbol};
+use crate::format::frame::{CUT, SEPARATOR, UNKNOWN};
+use crate::format::journal::{Journal, NodeId};
+use crate::format::row::{self, OnFailure};
+use crate::format::{limits, runtimes};
+
+/// When a process's stacks take more text than this, those of small requests are abridged.
+const BULKY: usize = 64_000_000;
+pub(super) const SMALL: u64 = 1024;
+const INNERMOST: usize = 8;
+const REPORTERS: [&str; 4] = [
+    "std::panicking::default_hook",
+    "std::alloc::default_alloc_error_hook",
+    "std::sys::backtrace::BacktraceLock",
+    "std::backtrace::",
+];
+const LEFT_OUT: &str = "[frames left out]";
+static SPAWNED: LazyLock<Symbol> = LazyLock::new(|| Symbol::without_place(runtimes::JOB));
+
+pub struct Stack<'a> {
+    /// The program's frames, after the one call into std or the runtime that allocated. `None`
+    /// stands for frames that were left out.
+    frames: Vec<Option<&'a Symbol>>,
+    pub on_failure: OnFailure,
+}
+
+impl<'a> Stack<'a> {
+    pub fn of(journal: &Journal, nodes: &[&'a [Symbol]], leaf: NodeId) -> Self {
+        let all: Vec<&Symbol> = journal.stack(leaf).flat_map(|(node, _)| nodes[node]).collect();
+        let all = &all[recorder_depth(&all)..];
+        let harness = all.iter().rposition(|symbol| symbol.role == Role::Harness);
+        let all = &all[..harness.map_or(all.len(), |at| at + 1)];
+        Self { frames: shown(all).into_iter().map(Some).collect(), on_failure: judge(all) }
+    }
+
+    pub(super) fn of_frames(frames: impl IntoIterator<Item = &'a Symbol>) -> Self {
+        Self { frames: frames.into_iter().map(Some).collect(), on_failure: OnFailure::Unknown }
+    }
+
+    pub fn text(&self) -> String {
+        let texts = || self.frames.iter().map(|frame| frame.map_or(LEFT_OUT, |frame| &frame.text));
+        let length: usize = texts().map(|frame| frame.len() + SEPARATOR.len()).sum();
+        let mut text = String::with_capacity(length.min(limits::ROW_BYTES));
+        for (index, frame) in texts().enumerate() {
+            text += if index == 0 { "" } else { SEPARATOR };
+            if index + 1 >= limits::FRAMES || text.len() + frame.len() > limits::ROW_BYTES / 4 {
+                return text + CUT;
+            }
+            text += frame;
+        }
+        if text.is_empty() { UNKNOWN.to_owned() } else { text }
+    }
+
+    /// Whether std was printing a panic, an allocation failure or a backtrace.
+    pub(super) fn is_report(&self) -> bool {
+        self.frames.iter().flatten().any(|frame| is_reporter(frame))
+    }
+
+    pub fn test_frames(&self) -> Vec<RangeInclusive<u32>> {
+        row::test_frames(self.frames.iter().map(|frame| frame.is_some_and(|frame| frame.is_test)))
+    }
+
+    /// The innermost frame of the workspace, and that of each dependency. One of them is the site,
+    /// whichever crates count as own.
+    pub(super) fn innermost_of_each_package(&self) -> Vec<&'a Symbol> {
+        let mut found: Vec<&Symbol> = Vec::new();
+        for &frame in self.frames.iter().flatten().filter(|frame| frame.has_file) {
+            if found.iter().all(|known| known.package != frame.package) {
+                found.push(frame);
+            }
+        }
+        found
+    }
+
+    /// Keeps the innermost frames, all of the workspace's, and the innermost of each dependency.
+    pub(super) fn abridge(&mut self) {
+        let (mut kept, mut packages) = (Vec::new(), Vec::new());
+        for (index, &frame) in self.frames.iter().flatten().enumerate() {
+            let package = frame.package.as_deref();
+            if index < INNERMOST
+                || frame.starts_job
+                || package.is_none_or(|package| !packages.contains(&package))
+            {
+                packages.extend(package);
+                kept.push(Some(frame));
+            } else if kept.last().is_some_and(Option::is_some) {
+                kept.push(None);
+            }
+        }
+        self.frames = kept;
+    }
+}
+
+fn is_reporter(symbol: &Symbol) -> bool {
+    symbol.role == Role::Toolchain
+        && REPORTERS.iter().any(|name| symbol.text.trim_start_matches('<').starts_with(name))
+}
+
+fn shown<'a>(all: &[&'a Symbol]) -> Vec<&'a Symbol> {
+    // A backtrace takes tens of megabytes to print, and only under RUST_BACKTRACE. That is no
+    // hole in the function that panicked.
+    if let Some(&reporter) = all.iter().find(|symbol| is_reporter(symbol)) {
+        return vec![reporter];
+    }
+    let is_library = |symbol: &&&Symbol| matches!(symbol.role, Role::Toolchain | Role::Runtime);
+    let is_from_malloc = all.iter().any(|symbol| symbol.role == Role::Malloc);
+    let is_c = |it: &&&Symbol| is_from_malloc && matches!(it.role, Role::Malloc | Role::CRuntime);
+    let allocating = match all.iter().position(|symbol| symbol.role == Role::Program) {
+        Some(program) => all[..program].iter().rfind(|it| is_library(it) || is_c(it)),
+        None => (all.iter().find(|symbol| matches!(symbol.role, Role::Harness | Role::Runtime)))
+            .or(all.iter().rfind(is_library))
+            .or(all.iter().find(is_c)),
+    };
+    let mut frames = Vec::from_iter(allocating.copied());
+    let (mut has_program, mut is_past_job) = (false, false);
+    for &symbol in all {
+        if symbol.role == Role::Program {
+            frames.extend((has_program && is_past_job).then_some(&*SPAWNED));
+            frames.push(symbol);
+            (has_program, is_past_job) = (true, false);
+        }
+        is_past_job |= symbol.starts_job && symbol.role == Role::Runtime;
+    }
+    frames
+}
+
+fn judge(all: &[&Symbol]) -> OnFailure {
+    fn leading<'a, 'b>(
+        stack: &'a [&'b Symbol],
+        role: Role,
+    ) -> (&'a [&'b Symbol], &'a [&'b Symbol]) {
+        stack.split_at(stack.iter().take_while(|symbol| symbol.role == role).count())
+    }
+    let (malloc, outside) = leading(leading(all, Role::RecorderEntry).1, Role::Malloc);
+    let (in_c, outside) = leading(outside, Role::CRuntime);
+    let (in_std, callers) = leading(outside, Role::Toolchain);
+    let is_unclear = callers.first().is_none_or(|caller| caller.may_hide_std);
+    match on_failure(in_std.iter().map(|symbol| symbol.call)) {
+        // Without line tables, a `try_reserve` that was inlined into its caller leaves no frame.
+        OnFailure::Aborts | OnFailure::Unknown if is_unclear && in_c.is_empty() => {
+            OnFailure::Unknown
+        }
+        OnFailure::Unknown if !malloc.is_empty() => on_failure_in_c(in_c.iter().map(|it| it.call)),
+        _ if !in_c.is_empty() => OnFailure::Unknown,
+        known => known,
+    }
+}
+
+/// How many of the innermost frames are the recorder's and its unwinder's.
+fn recorder_depth(stack: &[&Symbol]) -> usize {
+    let first = |role| stack.iter().position(|symbol| symbol.role == role);
+    // A program that was built with release 1 has no entry section.
+    let last_of_ours = || {
+        let start = first(Role::Ours)?;
+        let run = (start..stack.len()).take_while(|&at| stack[at].role != Role::Program);
+        run.filter(|&at| stack[at].role == Role::Ours).last()
+    };
+    let entry = first(Role::AllocatorShim).or_else(|| first(Role::RecorderEntry));
+    entry.or_else(last_of_ours).map_or(0, |at| at + 1)
+}
+
+pub(super) fn is_bulky(journal: &Journal, nodes: &[&[Symbol]]) -> bool {
+    let mut lengths = vec![0];
+    for (node, symbols) in journal.nodes.iter().zip(nodes) {
+        let own: usize = symbols
+            .iter()
+            .filter(|symbol| symbol.role == Role::Program)
+            .map(|symbol| symbol.text.len() + SEPARATOR.len())
+            .sum();
+        lengths.push(own + lengths[node.parent.0 as usize]);
+    }
+    let stacks = journal.keys.iter().filter_map(|counted| counted.key.subject.stack());
+    stacks.map(|leaf| lengths[leaf.0 as usize]).fold(0, usize::saturating_add) > BULKY
+}

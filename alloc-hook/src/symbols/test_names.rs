@@ -1,0 +1,51 @@
+//! Naming libtest's tests by their stacks.
+//!
+//! The preload library cannot ask the program's std for a thread's name, and the kernel keeps only
+//! 15 bytes of it. But the first of the program's functions that libtest calls is the test.
+
+use foldhash::HashMap;
+
+use super::{Role, Symbol};
+use crate::format::frame::Frame;
+use crate::format::function::canonical;
+use crate::format::journal::Journal;
+use crate::format::row::test_rank;
+
+/// Where the stack down to a frame stands.
+#[derive(Clone, Copy)]
+enum Inside {
+    Nothing,
+    Harness,
+    /// With its name's number, which is zero if the name is unknown.
+    Test(u32),
+}
+
+pub fn name_tests(nodes: &[&[Symbol]], journal: &mut Journal) {
+    // nextest and pytest have said which test runs.
+    if journal.threads.iter().any(|thread| thread.is_test) {
+        return;
+    }
+    let (mut states, mut numbers) = (vec![Inside::Nothing], HashMap::default());
+    for (index, symbols) in nodes.iter().enumerate() {
+        let outer = states[journal.nodes[index].parent.0 as usize];
+        states.push(symbols.iter().rev().fold(outer, |state, symbol| match (state, symbol.role) {
+            (Inside::Nothing, Role::Harness) if symbol.text.contains("begin_short_backtrace") => {
+                Inside::Harness
+            }
+            (Inside::Harness, Role::Program) => {
+                let function = canonical(Frame::parse(&symbol.text).function);
+                Inside::Test(function.split_once("::").map_or(0, |(_crate, name)| {
+                    *numbers.entry(name.to_owned()).or_insert_with(|| journal.add_test(name.into()))
+                }))
+            }
+            _ => state,
+        }));
+    }
+    for index in 0..journal.keys.len() {
+        let (key, recorded) = (journal.keys[index].key, journal.keys[index].test);
+        if let Some(Inside::Test(test)) = key.subject.stack().map(|leaf| states[leaf.0 as usize]) {
+            journal.keys[index].test =
+                std::cmp::max_by_key(recorded, test, |&test| test_rank(journal.name(test)));
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! How each site grows over several runs of one workload, and what it would hold at a larger size.
+
+mod fit;
+
+use std::cmp::Reverse;
+
+use indexmap::IndexMap;
+
+use super::Analysis;
+use super::site::Site;
+use fit::Point;
+pub use fit::{Fit, Shape};
+
+pub struct Run<'a> {
+    pub size: u64,
+    pub analysis: Analysis<'a>,
+}
+
+pub struct Trend<'a> {
+    /// As it is in the largest run that has it.
+    pub site: &'a Site<'a>,
+    /// For each run, the most that it held. `None` if the run did not reach it.
+    pub most: Vec<Option<u64>>,
+    pub fit: Fit,
+    /// How far the furthest run is from a growing fit, as a share. Two runs always fit.
+    pub error: Option<f64>,
+    pub projected: u64,
+}
+
+pub struct Growth<'a> {
+    /// In order of size.
+    pub runs: &'a [Run<'a>],
+    pub at: u64,
+    /// The product's uncovered sites and those that abort in a scope, largest projection first.
+    pub trends: Vec<Trend<'a>>,
+    /// Why a projection may be too low.
+    pub problems: Vec<String>,
+}
+
+impl<'a> Growth<'a> {
+    pub fn of(runs: &'a [Run<'a>], at: u64) -> Self {
+        let mut sites = IndexMap::<_, Vec<Option<&Site<'_>>>>::new();
+        for (index, Run { analysis, .. }) in runs.iter().enumerate() {
+            for site in analysis.sites.iter().chain(&analysis.aborts) {
+                let found = sites.entry((site.kind, site.status, &site.id));
+                found.or_insert_with(|| vec![None; runs.len()])[index] = Some(site);
+            }
+        }
+        let mut trends = Vec::from_iter(sites.values().filter_map(|found| trend(runs, found, at)));
+        trends.sort_by_key(|trend| (Reverse(trend.projected), trend.site.kind, &trend.site.id));
+        Self { runs, at, trends, problems: runs.iter().flat_map(problems).collect() }
+    }
+
+    pub fn growing(&self) -> impl Iterator<Item = &Trend<'a>> + Clone {
+        self.trends.iter().filter(|trend| trend.fit.shape != Shape::Constant)
+    }
+}
+
+fn trend<'a>(runs: &[Run<'_>], found: &[Option<&'a Site<'a>>], at: u64) -> Option<Trend<'a>> {
+    let most = Vec::from_iter(found.iter().map(|site| (*site)?.numbers.most_bytes));
+    let point = |(run, site): (&Run<'_>, &Option<&Site<'_>>)| {
+        let numbers = (*site)?.numbers;
+        let most = numbers.most_bytes.filter(|&most| most > 0)?;
+        let block = numbers.max_bytes.unwrap_or(most).min(most);
+        Some(Point { size: run.size as f64, most: most as f64, block: block as f64 })
+    };
+    let points = Vec::from_iter(runs.iter().zip(found).filter_map(point));
+    points.first()?;
+    let fit = Fit::of(&points, runs.last()?.size as f64);
+    Some(Trend {
+        site: found.iter().rev().find_map(|site| *site)?,
+        most,
+        fit,
+        error: (points.len() > 2 && fit.shape != Shape::Constant).then(|| fit.error(&points)),
+        projected: fit.at(at as f64).round() as u64,
+    })
+}
+
+fn problems(Run { size, analysis }: &Run<'_>) -> Vec<String> {
+    let mut found = analysis.health.problems.clone();
+    let mut sites = analysis.sites.iter().chain(&analysis.aborts);
+    if found.is_empty() && sites.any(Site::most_is_bound) {
+        found.push(
+            "it has no `most_bytes`, only lower bounds; record it again with this release".into(),
+        );
+    }
+    let totals = retry_coverage::format::KINDS.map(|kind| analysis.totals(kind));
+    if totals.iter().all(|totals| totals.sites == 0 && totals.covered.count == 0) {
+        found.push("the product's code allocated nothing; check the workload, `--own` and `--include-tests`".into());
+    }
+    found.into_iter().map(|problem| format!("the run at size {size}: {problem}")).collect()
+}

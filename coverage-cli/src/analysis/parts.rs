@@ -1,0 +1,115 @@
+//! A site's rows by the call that allocates, and by who called the site.
+
+use std::collections::BTreeMap;
+
+use retry_coverage::format::frame::split_outside_brackets;
+use retry_coverage::format::row::{Numbers, is_test_name};
+
+use super::Analysis;
+use super::identity::canonical;
+use super::ownership::Owner;
+use super::site::{Member, Site};
+use crate::input::dataset::{Entry, FrameId};
+
+/// The name of a line's call when the site's own frame is the innermost.
+const DIRECT: &str = "(direct)";
+
+/// Some of a site's rows, and the line that they share.
+#[derive(Clone)]
+pub struct Part<'a> {
+    pub name: String,
+    pub file: Option<&'a str>,
+    pub line: Option<u32>,
+    pub numbers: Numbers,
+    /// The worst of its rows that a test reached, or else the worst.
+    pub witness: &'a Entry,
+}
+
+impl<'a> Part<'a> {
+    pub fn whole(site: &Site<'a>) -> Self {
+        Self {
+            name: site.function.clone(),
+            file: site.file(),
+            line: site.line(),
+            numbers: site.numbers,
+            witness: site.witness(),
+        }
+    }
+
+    /// What it allocated in the whole run. A `realloc` can hold more than it added.
+    pub fn total(&self) -> Option<u64> {
+        Some(self.numbers.bytes?.max(self.numbers.most_bytes.unwrap_or(0)))
+    }
+}
+
+impl<'a> Analysis<'a> {
+    /// Each line of the site with each function that it calls to allocate, in the order of the
+    /// source. That function's name is short, so that it is the same in any build.
+    pub fn calls(&self, site: &Site<'a>) -> Vec<Part<'a>> {
+        self.parts(site, |member| {
+            let inner = member.entry.stack[..member.depth].iter().rev();
+            let callee =
+                inner.map(|id| self.names[id.index()].as_str()).find(|name| !name.is_empty());
+            Some((member.frame(), callee.map_or(DIRECT, method).to_owned()))
+        })
+    }
+
+    /// Each line of the product that calls the site.
+    pub fn callers(&self, site: &Site<'a>) -> Vec<Part<'a>> {
+        self.parts(site, |member| {
+            let is_caller = |id: &&FrameId| {
+                let name = &self.names[id.index()];
+                !matches!(self.owners[id.index()], Owner::Other | Owner::System)
+                    && !name.is_empty()
+                    && *name != site.function
+            };
+            let id = *member.entry.stack[member.depth + 1..].iter().find(is_caller)?;
+            (!self.is_apart(self.data.is_test[id.index()]))
+                .then(|| (id, short(&self.names[id.index()])))
+        })
+    }
+
+    fn parts(
+        &self,
+        site: &Site<'a>,
+        part_of: impl Fn(&Member<'_>) -> Option<(FrameId, String)>,
+    ) -> Vec<Part<'a>> {
+        let mut parts = BTreeMap::new();
+        let members =
+            site.members.iter().filter(|member| site.in_test || !self.is_apart(member.in_test));
+        for (member, (id, name)) in members.filter_map(|member| Some((member, part_of(member)?))) {
+            let frame = self.frames[id.index()];
+            let (numbers, witness) = parts
+                .entry((frame.file, frame.line, name))
+                .or_insert((Numbers::default(), member.entry));
+            numbers.add(member.entry.figures());
+            let use_of = |entry: &Entry| (!entry.command.is_empty(), is_test_name(&entry.test));
+            if use_of(member.entry) > use_of(witness) {
+                *witness = member.entry;
+            }
+        }
+        parts
+            .into_iter()
+            .map(|((file, line, name), (numbers, witness))| Part {
+                name,
+                file,
+                line,
+                numbers,
+                witness,
+            })
+            .collect()
+    }
+}
+
+/// The last part of a Rust or a JVM name.
+pub fn method(function: &str) -> &str {
+    function.rsplit([':', '.']).next().unwrap_or(function)
+}
+
+/// `Table::insert` for `<db::table::Table as db::Store>::insert`.
+fn short(function: &str) -> String {
+    let function = canonical(function);
+    let Some((owner, name)) = function.rsplit_once("::") else { return function };
+    let on = owner.strip_prefix('<').and_then(|inner| split_outside_brackets(inner, " as "));
+    format!("{}::{name}", method(on.map_or(owner, |(on, _)| on)))
+}

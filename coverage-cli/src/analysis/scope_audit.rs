@@ -1,0 +1,46 @@
+//! What each scope can do about a failure, and what a rollback of it cannot free.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use retry_coverage::format::frame::Frame;
+use retry_coverage::format::row::Status;
+use serde::Serialize;
+
+use crate::input::dataset::Dataset;
+
+#[derive(Default, Serialize)]
+pub struct ScopeAudit<'a> {
+    /// The frame where it opens.
+    pub scope: &'a str,
+    /// Unknown for an engine's own loop.
+    pub can_split: Option<bool>,
+    /// By kind: the most that a pool's task could not spill on entering it.
+    pub unspillable_bytes: BTreeMap<&'static str, u64>,
+}
+
+/// The scopes of which either is known, the most unspillable first, and then those that only retry.
+pub fn scope_audits(data: &Dataset) -> Vec<ScopeAudit<'_>> {
+    let mut audits = BTreeMap::new();
+    // One line may open both sorts, and then not all of it can split.
+    for status in [Status::Splits, Status::Retries, Status::Entered] {
+        for entry in data.with_status(status) {
+            let Some(scope) = entry.stack.first().map(|id| &*data.frames[id.index()]) else {
+                continue;
+            };
+            // A generic function opens one scope, whatever its types.
+            let Frame { file, line, .. } = Frame::parse(scope);
+            let audit =
+                audits.entry((file, line)).or_insert(ScopeAudit { scope, ..ScopeAudit::default() });
+            if status == Status::Entered {
+                let most = audit.unspillable_bytes.entry(entry.kind.as_str()).or_default();
+                *most = entry.numbers.max_bytes.unwrap_or(0).max(*most);
+            } else {
+                audit.can_split = Some(status == Status::Splits);
+            }
+        }
+    }
+    let mut audits = Vec::from_iter(audits.into_values());
+    audits.sort_by_key(|it| (Reverse(it.unspillable_bytes.values().max().copied()), it.can_split));
+    audits
+}

@@ -1,0 +1,73 @@
+//! What is new inside an accepted site: its allocating lines, and its callers.
+
+use std::collections::BTreeMap;
+
+use super::accepted::Accepted;
+use crate::analysis::parts::{Part, method};
+
+/// The lines that the entry does not account for, each with any others that could as well be the
+/// new one.
+///
+/// Line numbers change with every edit, so lines are told apart by what they call and then by size.
+pub fn new_lines<'a>(calls: &[Part<'a>], entry: &Accepted) -> Vec<(Part<'a>, Vec<u32>)> {
+    let Some(mut spare) = entry.calls.clone() else { return Vec::new() };
+    let most = |part: &Part<'_>| part.numbers.most_bytes.unwrap_or(0);
+    let distance = |first: u64, second: u64| order(first).abs_diff(order(second));
+    let mut by_callee = BTreeMap::<_, Vec<_>>::new();
+    calls.iter().for_each(|call| by_callee.entry(&call.name).or_default().push(call));
+    let mut new = Vec::new();
+    for (name, all) in by_callee {
+        let (before, mut left) = (spare.entry(name.clone()).or_default(), all.clone());
+        // The pairs that are closest in size are made first.
+        for within in 0..=u64::BITS {
+            left.retain(|line| take(before, |size| distance(size, most(line)) <= within).is_none());
+        }
+        let is_twin = |line: &Part<'_>, other: &Part<'_>| {
+            distance(most(line), most(other)) == 0 && left.iter().all(|it| it.line != other.line)
+        };
+        let twins = |line| {
+            all.iter().filter(|other| is_twin(line, other)).filter_map(|other| other.line).collect()
+        };
+        new.extend(left.iter().map(|&line| (line.clone(), twins(line))));
+    }
+    // A line that calls something else now, and holds about as much, was only reworded.
+    let mut gone = Vec::from_iter(spare.into_values().flatten());
+    gone.sort_unstable();
+    new.retain(|(line, _)| take(&mut gone, |size| most(line) <= size.saturating_mul(2)).is_none());
+    new
+}
+
+/// The callers that the entry does not account for, each at the line that brought the most.
+pub fn new_callers<'a>(callers: Vec<Part<'a>>, entry: &Accepted) -> Vec<Part<'a>> {
+    let mut functions = BTreeMap::<_, Part<'_>>::new();
+    for caller in callers.into_iter().filter(|_| entry.calls.is_some()) {
+        let Some(known) = functions.get_mut(&caller.name) else {
+            functions.insert(caller.name.clone(), caller);
+            continue;
+        };
+        if caller.total() > known.total() {
+            (known.line, known.witness) = (caller.line, caller.witness);
+        }
+        known.numbers.add(caller.numbers);
+    }
+    let gone = entry.callers.iter().filter(|(name, _)| !functions.contains_key(*name));
+    let mut gone = Vec::from_iter(gone.map(|(name, &bytes)| (bytes, method(name))));
+    gone.sort_unstable();
+    let mut new =
+        Vec::from_iter(functions.into_values().filter(|it| !entry.callers.contains_key(&it.name)));
+    // One that takes the place of another was renamed, or has taken over its call.
+    new.retain(|caller| take(&mut gone, |(_, name)| name == method(&caller.name)).is_none());
+    new.retain(|caller| {
+        take(&mut gone, |(bytes, _)| caller.total() <= Some(bytes.saturating_mul(2))).is_none()
+    });
+    new
+}
+
+/// The power of two that a size rounds up to.
+fn order(size: u64) -> u32 {
+    u64::BITS - size.saturating_sub(1).leading_zeros()
+}
+
+fn take<T: Copy>(items: &mut Vec<T>, is_wanted: impl Fn(T) -> bool) -> Option<T> {
+    Some(items.remove(items.iter().position(|&item| is_wanted(item))?))
+}

@@ -1,0 +1,9 @@
+//! Reading a CSV, however it was saved and wherever it was cut.
+
+mod fields;
+mod lines;
+mod number;
+mod reader;
+mod superseded;
+
+pub use reader::{Found, NOT_LINKED, read};

@@ -1,0 +1,121 @@
+//! What each site does when an allocation fails, inside a scope and outside.
+
+use serde_json::{Value, json};
+
+use crate::formats::ROWS;
+use crate::support::{Sandbox, build_tests};
+
+const ENGINE: &str = r#"
+use std::{collections::HashMap, hint::black_box};
+use retry_coverage::{scope, Kind};
+#[inline(never)] fn push() { let mut all = Vec::new(); all.push(1_u64); black_box(all); }
+#[inline(never)] fn boxed() { black_box(Box::new([1_u8; 77])); }
+#[inline(never)] fn reserve() { let mut all = Vec::<u8>::new(); all.try_reserve(black_box(3000)).unwrap(); black_box(all); }
+#[inline(never)] fn map() { let mut all = HashMap::<u8, u8>::new(); all.try_reserve(black_box(9)).unwrap(); black_box(all); }
+#[inline(never)] fn raw() { black_box(unsafe { std::alloc::alloc(std::alloc::Layout::new::<u64>()) }); }
+#[inline(never)] fn try_new() { black_box((0..black_box(9_u8)).map(|at| at + 1).collect::<Vec<_>>()); }
+#[inline(never)] fn device() { retry_coverage::record_alloc(Kind::Device, 8, 8); black_box(1); }
+#[inline(never)] fn mixed() {
+    let mut all = Vec::<u8>::new(); all.try_reserve(black_box(9000)).unwrap(); black_box(all);
+    black_box(vec![1_u8; black_box(5)]);
+}
+#[inline(never)] fn fatal() { black_box(Vec::<u8>::with_capacity(black_box(1000))); }
+#[inline(never)] fn inner() { scope(fatal) }
+#[inline(never)] fn outer() { scope(|| { reserve(); if retry_coverage::ignore(|| std::env::var_os("SAFE").is_none()) { inner() } }) }
+#[test]
+fn all() {
+    if retry_coverage::ignore(|| std::env::var_os("SCOPES").is_none()) {
+        push(); boxed(); reserve(); map(); raw(); try_new(); device(); mixed();
+    } else {
+        outer();
+    }
+}
+"#;
+
+fn engine(flags: &[&str]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    build_tests(&sandbox, ENGINE, flags);
+    sandbox
+}
+
+#[test]
+fn each_site_and_line_says_what_a_failure_does_with_no_scope() {
+    for flags in [
+        &[][..],
+        &["-Copt-level=3", "-Cdebuginfo=line-tables-only"],
+        &["-Csymbol-mangling-version=v0"],
+    ] {
+        let sandbox = engine(flags);
+        sandbox.cli("run -- ./tests").exits(0);
+        let report = sandbox.report("out.csv");
+        let of = |name: &str| report.site(&format!("::{name}"))["on_failure"].clone();
+        assert_eq!(["push", "boxed", "try_new", "mixed"].map(of), ["aborts"; 4], "{flags:?}");
+        assert_eq!(["reserve", "map", "raw"].map(of), ["returns"; 3], "{flags:?}");
+        assert_eq!(of("device"), Value::Null, "{flags:?}");
+        let lines = report.site("mixed")["lines"].as_array().unwrap().iter();
+        let lines = Vec::from_iter(lines.map(|line| json!([line["line"], line["on_failure"]])));
+        assert_eq!(lines, [json!([13, "returns"]), json!([14, "aborts"])]);
+
+        let shown = sandbox
+            .cli("report out.csv")
+            .exits(0)
+            .prints("no retry scopes; 4 of 7 uncovered sites");
+        shown.prints("1. engine::mixed").prints("its line 14 aborts");
+        let listed = sandbox.cli("report out.csv --on-failure aborts").exits(0);
+        listed
+            .prints("engine::push")
+            .prints("aborts at line 14")
+            .omits("engine::reserve")
+            .omits("engine::device");
+    }
+}
+
+#[test]
+fn a_covered_request_that_aborts_is_listed_gated_and_keeps_the_badge_from_green() {
+    let sandbox = engine(&[]);
+    let publish = || sandbox.cli("publish out.csv --site site").exits(0);
+    let is_green = || sandbox.read("site/coverage/badge.svg").contains("#1a7f37");
+    sandbox.cli("run -- ./tests").env("SCOPES", "1").env("SAFE", "1").exits(0);
+    sandbox.cli("check out.csv --fail-on-aborts").exits(0);
+    sandbox.cli("baseline out.csv -o baseline.toml").exits(0);
+    publish();
+    assert!(is_green());
+
+    sandbox.cli("run -- ./tests").env("SCOPES", "1").exits(0);
+    let shown = sandbox.cli("report out.csv").exits(0).prints("100.0% of 3.9 KiB covered");
+    shown.prints("75.0% can recover").prints("try_reserve(capacity)");
+    let report = sandbox.last_report();
+    assert_eq!(report.aborting("fatal")["most_bytes"], 1000);
+    let stack = &report.0["nested"][0]["stacks"][0];
+    assert!(
+        stack["frames"][1].as_str().unwrap().starts_with("engine::fatal"),
+        "{}",
+        report.0["nested"]
+    );
+    assert_eq!(report.0["nested"][0]["stacks"].as_array().unwrap().len(), 1);
+    publish().prints("1 aborting in a scope");
+    assert!(!is_green());
+
+    sandbox.cli("check out.csv --fail-on-aborts").exits(1).prints("engine::fatal");
+    sandbox.cli("check out.csv --baseline baseline.toml").exits(0);
+    sandbox
+        .cli("check out.csv --baseline baseline.toml --fail-on-aborts --allow-total-below 1000")
+        .exits(1);
+    sandbox.cli("baseline out.csv -o baseline.toml").exits(0);
+    sandbox
+        .cli("check out.csv --baseline baseline.toml --fail-on-aborts --allow-total-below 0")
+        .exits(0);
+}
+
+#[test]
+fn data_that_cannot_tell_gets_no_verdict_on_aborts() {
+    let sandbox = engine(&["-Cdebuginfo=0", "-Copt-level=3"]);
+    sandbox.cli("run -- ./tests").env("SCOPES", "1").exits(0);
+    sandbox.cli("check out.csv --fail-on-aborts").exits(4).prints("line-tables-only");
+    sandbox.write("old.csv", ROWS);
+    sandbox.cli("check old.csv --fail-on-aborts").exits(4).prints("record it again");
+    let report = sandbox.report("old.csv");
+    assert!(
+        report.sites().iter().all(|site| site["on_failure"].is_null() && site["most_bytes"] != 0)
+    );
+}

@@ -1,0 +1,67 @@
+//! However a preloaded program ends, what it did is reported, and never as whole if it is not.
+
+use super::hazards::project;
+use super::{c_project, record};
+
+#[test]
+fn a_process_that_does_not_exit_normally_leaves_its_stacks_as_lower_bounds() {
+    let sandbox = project();
+    let cases =
+        [("aborts", 3), ("terminated", 3), ("killed", 3), ("exits_raw", 4), ("handler_exit", 4)];
+    for (case, code) in cases {
+        let run = sandbox.cli(&format!("run --preload --report -- ./app {case}"));
+        run.exits(code).tells("app was killed or aborted");
+        assert!(sandbox.last_report().figures("once")[0] >= 1, "{case}");
+    }
+}
+
+#[test]
+fn the_request_that_kills_the_process_is_in_the_report() {
+    let sandbox = project();
+    sandbox.cli("run --preload --report -- ./app fatal_request").exits(3);
+    assert_eq!(sandbox.last_report().figures("fatal_request"), [1, 1 << 50]);
+}
+
+#[test]
+fn a_full_disk_stops_the_recorder_and_not_the_program() {
+    let run = project().cli("run --preload -- ./app full_disk").exits(4);
+    assert_eq!(run.stderr.matches("retry-coverage: warning").count(), 1, "{run}");
+    run.tells("a journal could not be written");
+}
+
+#[test]
+fn sixty_four_processes_at_once_are_all_counted() {
+    let sandbox = project();
+    let script = "for i in $(seq 64); do ./app once & done; wait";
+    sandbox
+        .cli("run --preload --report -- sh -c")
+        .args([script])
+        .exits(0)
+        .prints("64 program runs");
+    assert_eq!(sandbox.last_report().figures("once"), [64, 512]);
+}
+
+#[test]
+fn a_helper_that_ends_just_after_the_command_and_a_killed_utility_leave_the_data_complete() {
+    let source = r#"
+        #include <signal.h>
+        #include <spawn.h>
+        #include <stdlib.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        extern char **environ;
+        void late(void) { free(malloc(55)); }
+        int main(int count, char **words) {
+            char *helper[] = {words[0], "helper", NULL}, *utility[] = {"cat", NULL}, byte;
+            int to[2], from[2];
+            pid_t child;
+            if (count > 1) return write(9, "", 1), usleep(100000), late(), 0;
+            if (pipe(to) || pipe(from) || dup2(to[0], 0) + dup2(from[1], 1) + dup2(from[1], 9) != 10) return 1;
+            posix_spawnp(&child, "cat", NULL, NULL, utility, environ);
+            if (write(to[1], "", 1) + read(from[0], &byte, 1) != 2) return 1;
+            kill(child, SIGKILL), wait(NULL);
+            posix_spawn(&child, words[0], NULL, NULL, helper, environ);
+            return read(from[0], &byte, 1) != 1;
+        }"#;
+    assert_eq!(record(&c_project(source), "./app").figures("late"), [1, 55]);
+}

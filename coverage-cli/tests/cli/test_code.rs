@@ -1,0 +1,155 @@
+//! Test code is told from the product's by its attributes and Cargo's targets, and listed apart.
+
+use std::path::Path;
+
+use crate::support::{Report, Sandbox, build_tests};
+
+const LIBRARY: &str = r##"
+use std::hint::black_box;
+mod tests;
+#[cfg(test)] mod checks;
+#[cfg(all(test, unix))] #[path = "elsewhere/odd.rs"] mod renamed;
+mod nested { pub mod deep; }
+
+pub fn product() { black_box(vec![0_u8; 1000]); let _ = "#[cfg(test)] {"; }
+pub fn each(callback: impl Fn()) { callback() }
+// #[test]
+pub fn after_a_comment() { black_box(vec![0_u8; 10]); }
+#[cfg(any(test, unix))]
+pub fn on_unix_too() { black_box(vec![0_u8; 10]); }
+#[cfg(not(windows))]
+pub fn not_on_windows() { black_box(vec![0_u8; 10]); }
+
+struct Pair<A, B>(A, B);
+#[cfg(test)]
+impl<A, B> Pair<A, B> where A: Sized, B: Sized {
+    fn fixture(&self) { black_box(vec![0_u8; 1 << 20]); }
+}
+pub fn after_an_item() { black_box(vec![0_u8; 10]); }
+
+#[test]
+fn whole() {
+    black_box(vec![0_u8; 2 << 20]);
+    retry_coverage::scope(|| black_box(vec![0_u8; 5 << 20]));
+    retry_coverage::scope(|| Vec::<u8>::new().try_reserve(1).unwrap());
+    product(); after_a_comment(); on_unix_too(); not_on_windows(); after_an_item();
+    Pair(1, 2).fixture();
+    tests::of_significance();
+    checks::run(); renamed::run(); nested::deep::run();
+}
+"##;
+
+const FILES: [(&str, &str); 6] = [
+    ("src/tests.rs", "pub fn of_significance() { std::hint::black_box(vec![0_u8; 10]); }"),
+    ("src/checks/mod.rs", "mod inner;\npub fn run() { crate::each(inner::callback) }"),
+    ("src/checks/inner.rs", "pub fn callback() { std::hint::black_box(vec![0_u8; 3 << 20]); }"),
+    ("src/elsewhere/odd.rs", "pub fn run() { std::hint::black_box(vec![0_u8; 10]); }"),
+    ("src/nested/deep.rs", "pub fn run() { aid::run() }\nmod aid;"),
+    (
+        "src/nested/deep/aid.rs",
+        "#![cfg(test)]\npub fn run() { std::hint::black_box(vec![0_u8; 10]); }",
+    ),
+];
+
+fn names(report: &Report, in_test: bool) -> Vec<&str> {
+    let sites = report
+        .sites()
+        .iter()
+        .filter(|site| site["in_test"] == in_test && site["status"] == "uncovered");
+    let mut names = Vec::from_iter(sites.map(|site| site["function"].as_str().unwrap()));
+    names.sort();
+    names
+}
+
+#[test]
+fn attributes_decide_whatever_a_module_is_called_and_the_csv_remembers() {
+    let project = Sandbox::new();
+    FILES.iter().for_each(|(name, text)| project.write(name, text));
+    build_tests(&project, LIBRARY, &["-Awarnings"]);
+    project.cli("run -- ./tests").exits(0);
+    let sandbox = Sandbox::new();
+    sandbox.write("out.csv", project.read("out.csv"));
+    drop(project);
+
+    let report = sandbox.report("out.csv");
+    let product = [
+        "after_a_comment",
+        "after_an_item",
+        "not_on_windows",
+        "on_unix_too",
+        "product",
+        "tests::of_significance",
+    ];
+    let tests = [
+        "Pair::fixture",
+        "checks::inner::callback",
+        "nested::deep::aid::run",
+        "renamed::run",
+        "whole",
+    ];
+    assert_eq!(names(&report, false), product.map(|name| format!("engine::{name}")));
+    assert_eq!(names(&report, true), tests.map(|name| format!("engine::{name}")));
+    assert_eq!(report.functions()[0], "engine::product");
+    assert!(report.sites().is_sorted_by_key(|site| site["in_test"] == true));
+    let host = &report.0["kinds"]["HOST"];
+    assert_eq!(
+        [&host["uncovered"]["bytes"], &host["covered"]["bytes"], &host["sites"]],
+        [1050, 0, 6]
+    );
+    sandbox.cli("check out.csv --fail-on-aborts").exits(0);
+
+    let report = sandbox.report("out.csv --include-tests");
+    assert_eq!(report.functions()[0], "engine::checks::inner::callback");
+    assert_eq!(report.0["kinds"]["HOST"]["covered"]["bytes"], (5 << 20) + 8);
+    sandbox.cli("check out.csv --fail-on-aborts --include-tests").exits(1);
+
+    let report = sandbox.report("out.csv --own engine::each --own engine::product");
+    assert_eq!(names(&report, false), ["engine::product"]);
+    assert_eq!(names(&report, true), ["engine::checks::inner::callback"]);
+}
+
+#[test]
+fn integration_tests_and_doctests_are_test_code() {
+    let sandbox = Sandbox::new();
+    build_tests(&sandbox, "", &[]);
+    let own = "std::hint::black_box(vec![0_u8; 500]); engine::product();";
+    sandbox.write(
+        "src/lib.rs",
+        format!(
+            "/// ```\n/// retry_coverage::install!();\n/// fn main() {{ {own} }}\n/// ```\n\
+         pub fn product() {{ std::hint::black_box(vec![0_u8; 100]); }}"
+        ),
+    );
+    let test =
+        format!("retry_coverage::install!();\nfn aid() {{ {own} }}\n#[test] fn it() {{ aid() }}");
+    sandbox.write("suite/declared.rs", &test);
+    std::fs::remove_file(sandbox.path("tests")).unwrap();
+    sandbox.write("tests/found.rs", &test);
+    sandbox.write(
+        "Cargo.toml",
+        sandbox.read("Cargo.toml") + "[[test]]\nname = 'declared'\npath = 'suite/declared.rs'\n",
+    );
+    let turn = std::fs::File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects.lock"))
+        .unwrap();
+    turn.lock().unwrap();
+    let run = sandbox
+        .cli("run --")
+        .args([env!("CARGO"), "test", "--offline"])
+        .env("CARGO_INCREMENTAL", "0");
+    run.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects")).exits(0);
+    let report = sandbox.report("out.csv");
+    assert_eq!(names(&report, false), ["engine::product"]);
+    assert_eq!(report.figures("engine::product"), [3, 300]);
+    assert!(["declared::aid", "found::aid"].iter().all(|name| names(&report, true).contains(name)));
+}
+
+#[test]
+fn a_share_of_nothing_but_test_code_passes_no_threshold() {
+    let child = crate::support::workload(|| drop(std::hint::black_box(vec![0_u8; 9])));
+    let sandbox = Sandbox::new();
+    child.recorded(&sandbox).exits(0);
+    sandbox.cli("report out.csv").exits(0).prints("only test code allocated");
+    sandbox.cli("check out.csv --fail-under 90").exits(4).prints("--include-tests");
+    sandbox.cli("check out.csv --fail-on-aborts").exits(4).prints("--include-tests");
+    sandbox.cli("check out.csv --fail-under 90 --include-tests").exits(1);
+}
