@@ -23,7 +23,7 @@ jobs:
       SHARD: ${{ matrix.shard }}
       SHARDS: ${{ strategy.job-total }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: taiki-e/install-action@v2
@@ -31,12 +31,12 @@ jobs:
           tool: cargo-nextest
       - run: cargo install --locked --path coverage-cli
       - run: >-
-          retry-coverage run -o "shard-$SHARD.csv" --
+          retry-coverage run -o "shard-$SHARD.csv.gz" --
           cargo nextest run -p retry-coverage-examples --partition "count:$SHARD/$SHARDS"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: shard-${{ matrix.shard }}
-          path: shard-${{ matrix.shard }}.csv
+          path: shard-${{ matrix.shard }}.csv.gz
           retention-days: 7
 
   gate:
@@ -48,15 +48,17 @@ jobs:
     steps:
       - if: needs.record.result != 'success'
         run: echo "::error::A shard failed, so coverage is unknown." && exit 1
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - run: cargo install --locked --path coverage-cli
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           merge-multiple: true
-      - run: retry-coverage check shard-*.csv --baseline examples/baseline.toml --github
+      - uses: ./
+        with:
+          csv: shard-*.csv.gz
+          baseline: examples/baseline.toml
 
   publish:
     # Only if every shard passed: a run that lacks one would look better than it is.
@@ -75,47 +77,49 @@ jobs:
     env:
       BRANCH: retry-coverage-site
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - run: cargo install --locked --path coverage-cli
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           merge-multiple: true
-      - run: retry-coverage merge shard-*.csv -o out.csv
-      - run: retry-coverage report out.csv --github
-      - uses: actions/checkout@v5
+      - run: retry-coverage merge shard-*.csv.gz -o out.csv.gz
+      - run: retry-coverage report out.csv.gz --github
+      - uses: actions/checkout@v6
         with:
           path: retry-coverage-site
           fetch-depth: 0
       - name: Restore the site
         working-directory: retry-coverage-site
         run: git switch "$BRANCH" || git switch --orphan "$BRANCH"
-      - run: retry-coverage publish out.csv --site retry-coverage-site
+      - run: retry-coverage publish out.csv.gz --site retry-coverage-site
       - name: Keep the site, as one commit so that dropped runs leave the repository
         working-directory: retry-coverage-site
         run: |
           git add --all
           commit=$(git -c user.name=retry-coverage -c user.email= commit-tree -m "Publish $GITHUB_SHA" "$(git write-tree)")
           git push --force-with-lease origin "${commit:?}:refs/heads/$BRANCH"
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: retry-coverage-site
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
 
   datafusion:
     if: github.event_name != 'pull_request'
     runs-on: ubuntu-latest
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - run: cargo install --locked --path coverage-cli
       - run: cargo clippy --locked -- -D warnings
         working-directory: examples/datafusion
+      - run: cargo clippy --locked -- -D warnings
+        working-directory: examples/bench-pool
       - run: retry-coverage run -- cargo run --locked
         working-directory: examples/datafusion
       - run: retry-coverage report out.csv --github --config retry-coverage.toml
