@@ -25,7 +25,7 @@ jobs:
       SHARD: ${{ matrix.shard }}
       SHARDS: ${{ strategy.job-total }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: taiki-e/install-action@v2
@@ -33,12 +33,12 @@ jobs:
           tool: cargo-nextest
       - run: cargo install --locked --git "$CLI_GIT" retry-coverage-cli
       - run: >-
-          retry-coverage run -o "shard-$SHARD.csv" --
+          retry-coverage run -o "shard-$SHARD.csv.gz" --
           cargo nextest run --workspace --partition "count:$SHARD/$SHARDS"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: shard-${{ matrix.shard }}
-          path: shard-${{ matrix.shard }}.csv
+          path: shard-${{ matrix.shard }}.csv.gz
           retention-days: 7
 
   gate:
@@ -50,15 +50,20 @@ jobs:
     steps:
       - if: needs.record.result != 'success'
         run: echo "::error::A shard failed, so coverage is unknown." && exit 1
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - run: cargo install --locked --git "$CLI_GIT" retry-coverage-cli
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           merge-multiple: true
-      - run: retry-coverage check shard-*.csv --baseline baseline.toml --github
+      - run: retry-coverage check shard-*.csv.gz --baseline baseline.toml --github --sarif findings.sarif
+      # For code scanning, add this step, and give the job the permission `security-events: write`.
+      # - if: ${{ !cancelled() && hashFiles('findings.sarif') != '' }}
+      #   uses: github/codeql-action/upload-sarif@v4
+      #   with:
+      #     sarif_file: findings.sarif
 
   publish:
     # Only if every shard passed: a run that lacks one would look better than it is.
@@ -77,32 +82,32 @@ jobs:
     env:
       BRANCH: retry-coverage-site
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - run: cargo install --locked --git "$CLI_GIT" retry-coverage-cli
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           merge-multiple: true
-      - run: retry-coverage merge shard-*.csv -o out.csv
-      - run: retry-coverage report out.csv --github
-      - uses: actions/checkout@v5
+      - run: retry-coverage merge shard-*.csv.gz -o out.csv.gz
+      - run: retry-coverage report out.csv.gz --github
+      - uses: actions/checkout@v6
         with:
           path: retry-coverage-site
           fetch-depth: 0
       - name: Restore the site
         working-directory: retry-coverage-site
         run: git switch "$BRANCH" || git switch --orphan "$BRANCH"
-      - run: retry-coverage publish out.csv --site retry-coverage-site
+      - run: retry-coverage publish out.csv.gz --site retry-coverage-site
       - name: Keep the site, as one commit so that dropped runs leave the repository
         working-directory: retry-coverage-site
         run: |
           git add --all
           commit=$(git -c user.name=retry-coverage -c user.email= commit-tree -m "Publish $GITHUB_SHA" "$(git write-tree)")
           git push --force-with-lease origin "${commit:?}:refs/heads/$BRANCH"
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: retry-coverage-site
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

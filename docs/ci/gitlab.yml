@@ -15,10 +15,10 @@ retry-coverage-record:
   script:
     - cargo install --locked cargo-nextest
     - >-
-      retry-coverage run -o "shard-$CI_NODE_INDEX.csv" --
+      retry-coverage run -o "shard-$CI_NODE_INDEX.csv.gz" --
       cargo nextest run --workspace --partition "count:$CI_NODE_INDEX/$CI_NODE_TOTAL"
   artifacts:
-    paths: [shard-*.csv]
+    paths: [shard-*.csv.gz]
     expire_in: 1 week
 
 retry-coverage-gate:
@@ -27,7 +27,7 @@ retry-coverage-gate:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   needs: [retry-coverage-record]
   script:
-    - retry-coverage check shard-*.csv --baseline baseline.toml
+    - retry-coverage check shard-*.csv.gz --baseline baseline.toml
 
 retry-coverage-publish:
   extends: .retry-coverage
@@ -40,5 +40,5 @@ retry-coverage-publish:
     key: retry-coverage-site
     paths: [public]
   script:
-    - retry-coverage publish shard-*.csv --site public
+    - retry-coverage publish shard-*.csv.gz --site public
   pages: true
