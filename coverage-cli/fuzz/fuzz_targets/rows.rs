@@ -13,7 +13,7 @@ mod input {
 }
 
 fn merged(bytes: &[u8]) -> anyhow::Result<String> {
-    let (mut collector, mut text) = (input::dataset::Collector::default(), Vec::new());
+    let (mut collector, mut text) = (input::collector::Collector::default(), Vec::new());
     input::csv::read(bytes, "out.csv".as_ref(), &[], &mut collector)?;
     collector.finish().write_csv(&mut text).unwrap();
     Ok(String::from_utf8(text).unwrap())

@@ -120,7 +120,7 @@ impl<'a> Grouping<'a, '_> {
         let process = self.data.entries.get(first).filter(|entry| {
             entry.status == Ok(Status::Usage) && entry.kind == kind && entry.label.is_empty()
         });
-        if let Some(peak) = process.and_then(|process| process.numbers.peak_bytes) {
+        if let Some(peak) = process.and_then(|process| process.numbers().peak_bytes) {
             numbers.peak_bytes = numbers.peak_bytes.map(|held| held.min(peak));
             numbers.gap_bytes = numbers.gap_bytes.map(|held| held.min(peak));
         }

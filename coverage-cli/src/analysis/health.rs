@@ -24,9 +24,9 @@ impl Health {
     pub fn of(data: &Dataset) -> Self {
         let count = |status| {
             data.with_status(status)
-                .fold(0, |sum: u64, entry| sum.saturating_add(entry.numbers.count))
+                .fold(0, |sum: u64, entry| sum.saturating_add(entry.numbers().count))
         };
-        let message = |entry: &Entry| match entry.numbers.count {
+        let message = |entry: &Entry| match entry.numbers().count {
             1 => entry.detail.to_string(),
             times => format!("{} ({times} times)", entry.detail),
         };
@@ -35,7 +35,7 @@ impl Health {
             let program = if entry.detail.is_empty() { "a program" } else { &entry.detail };
             format!(
                 "{program} was killed or aborted ({}), so it may have allocated more than was recorded",
-                counted(entry.numbers.count, "run")
+                counted(entry.numbers().count, "run")
             )
         }));
         let (started, ended) =

@@ -72,7 +72,7 @@ impl<'a> Analysis<'a> {
         let (owners, owns_nothing) = ownership::judge(&frames, &names, own, skip, has_source)?;
         let names = identity::of_sites(&frames, data);
         let knows_holdings =
-            |entry: &Entry| entry.numbers.most_bytes.or(entry.numbers.peak_bytes).is_some();
+            |entry: &Entry| entry.numbers().most_bytes.or(entry.numbers().peak_bytes).is_some();
         let fallback = (!data.entries.iter().any(knows_holdings)).then_some(Sort::Bytes);
         let sort = options.sort.or(settings.sort).or(fallback);
         let include_tests = options.include_tests || settings.include_tests;
@@ -187,7 +187,7 @@ impl<'a> Analysis<'a> {
 
     /// The most memory that any process had resident.
     pub fn resident_bytes(&self) -> Option<u64> {
-        self.data.with_status(Status::Resident).filter_map(|entry| entry.numbers.most_bytes).max()
+        self.data.with_status(Status::Resident).filter_map(|entry| entry.numbers().most_bytes).max()
     }
 
     pub fn totals(&self, kind: Kind) -> &Totals {

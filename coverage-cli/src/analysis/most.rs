@@ -30,7 +30,7 @@ pub fn raise<'a>(sites: &mut [Site<'a>], data: &Dataset, frames: &[Frame<'_>]) {
             .iter()
             .for_each(|&id| groups.entry((group.kind, id)).or_default().push((status, group)));
     }
-    let processes = data.with_status(Status::Started).map(|entry| entry.numbers.count);
+    let processes = data.with_status(Status::Started).map(|entry| entry.numbers().count);
     let is_one_process = processes.fold(0, u64::saturating_add) == 1;
     for site in sites {
         let own: HashSet<*const Entry> =
@@ -42,8 +42,8 @@ pub fn raise<'a>(sites: &mut [Site<'a>], data: &Dataset, frames: &[Frame<'_>]) {
                 .filter_map(|&id| stacks.get(&(status, group.kind, id)))
                 .flatten();
             let mut others = all.filter(|&&entry| !own.contains(&&raw const *entry));
-            others.try_fold(group.numbers.most_bytes?, |left, other| {
-                left.checked_sub(other.numbers.most_bytes?)
+            others.try_fold(group.numbers().most_bytes?, |left, other| {
+                left.checked_sub(other.numbers().most_bytes?)
             })
         };
         let at: HashSet<_> =

@@ -80,7 +80,7 @@ impl<'a> NamedScopes<'a> {
                 ..entry.clone()
             };
             (totals.entry((entry.kind, innermost, entry.label.clone())))
-                .and_modify(|known| known.numbers.add(entry.numbers))
+                .and_modify(|known| known.packed.change(|numbers| numbers.add(entry.numbers())))
                 .or_insert(total);
             (entry.status, entry.scope, entry.is_in_named_scope) =
                 (Ok(Status::InScope), scopes, true);

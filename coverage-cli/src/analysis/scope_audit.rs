@@ -34,7 +34,7 @@ pub fn scope_audits(data: &Dataset) -> Vec<ScopeAudit<'_>> {
                 audits.entry((file, line)).or_insert(ScopeAudit { scope, ..ScopeAudit::default() });
             if status == Status::Entered {
                 let most = audit.unspillable_bytes.entry(entry.kind.as_str()).or_default();
-                *most = entry.numbers.max_bytes.unwrap_or(0).max(*most);
+                *most = entry.numbers().max_bytes.unwrap_or(0).max(*most);
             } else {
                 audit.can_split = Some(status == Status::Splits);
             }

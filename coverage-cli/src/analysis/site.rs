@@ -91,7 +91,7 @@ impl<'a> Site<'a> {
     /// Whether `most_bytes` was worked out from other figures, or from a process that was killed.
     pub fn most_is_bound(&self) -> bool {
         self.numbers.lower_bound
-            || self.members.iter().any(|it| it.entry.numbers.most_bytes.is_none())
+            || self.members.iter().any(|it| it.entry.numbers().most_bytes.is_none())
     }
 
     /// The width of each of its stacks in a flamegraph. They add up to the site's own weight, which

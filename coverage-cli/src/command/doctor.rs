@@ -16,7 +16,7 @@ use retry_coverage::symbols::Symbols;
 
 use crate::console::{self, BAD, BOLD};
 use crate::exit::Exit;
-use crate::input::dataset::Collector;
+use crate::input::collector::Collector;
 use crate::input::recording::{self, Recording};
 use crate::input::{self, Found, NOT_LINKED};
 use crate::settings::Settings;

@@ -33,7 +33,7 @@ impl Thresholds {
             analysis
                 .data
                 .with_status(status)
-                .map(|entry| entry.numbers.count)
+                .map(|entry| entry.numbers().count)
                 .fold(0, u64::saturating_add)
         };
         let lacks_lines = |site: &Site<'_>| {
@@ -80,8 +80,8 @@ impl Thresholds {
             .data
             .with_status(Status::Usage)
             // Only the pool reserves DEVICE memory. Without it, all of that would count as a gap.
-            .filter(|entry| entry.kind == Kind::Host || entry.numbers.reserved_bytes > Some(0))
-            .filter_map(|entry| Some((entry, entry.numbers.gap_bytes?)))
+            .filter(|entry| entry.kind == Kind::Host || entry.numbers().reserved_bytes > Some(0))
+            .filter_map(|entry| Some((entry, entry.numbers().gap_bytes?)))
             .collect();
         if gaps.is_empty() {
             self.unanswered.push(

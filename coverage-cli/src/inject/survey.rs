@@ -13,7 +13,8 @@ use retry_coverage::symbols::{Ending, Stack, Symbols, endings, impl_rows};
 
 use crate::analysis::{Analysis, Options};
 use crate::console;
-use crate::input::dataset::{Collector, Dataset};
+use crate::input::collector::Collector;
+use crate::input::dataset::Dataset;
 use crate::input::recording::{Keeper, Recording};
 use crate::settings::Settings;
 

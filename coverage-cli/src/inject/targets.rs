@@ -199,13 +199,13 @@ fn aim(mut requests: Vec<Request<'_>>) -> TargetLine {
         requests.retain(|it| it.call_path.is_some());
     }
     let mut all = Numbers::default();
-    requests.iter().for_each(|it| all.add(it.member.entry.numbers));
+    requests.iter().for_each(|it| all.add(it.member.entry.numbers()));
 
     // One run has to stand for the line, so it takes a request that cannot fail safely.
     let worst = requests.iter().map(|it| it.member.on_failure).max();
     requests.retain(|it| Some(it.member.on_failure) == worst);
     requests.sort_by_cached_key(|Request { member: Member { entry, .. }, call_path, .. }| {
-        let size = Reverse((entry.numbers.max_bytes, entry.numbers.count));
+        let size = Reverse((entry.numbers().max_bytes, entry.numbers().count));
         (!is_test_name(&entry.test), size, &entry.test, call_path.clone())
     });
     let test =

@@ -12,8 +12,9 @@ use retry_coverage::format::row::{Row, Status};
 use retry_coverage::symbols;
 use retry_coverage::symbols::Symbols;
 
+use super::collector::Collector;
 use super::csv::{self, Found, NOT_LINKED};
-use super::dataset::{Collector, Dataset};
+use super::dataset::Dataset;
 use super::save::suggest_gzip;
 use crate::console;
 

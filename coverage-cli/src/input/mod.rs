@@ -1,6 +1,8 @@
 //! What comes in: CSV files, journals, verdict files, and the output of a recorded command.
 
 pub mod checkout;
+pub mod collector;
+pub mod compact;
 mod csv;
 pub mod dataset;
 pub mod git;

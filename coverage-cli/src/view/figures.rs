@@ -112,8 +112,9 @@ pub fn remainders(totals: &Totals) -> impl Iterator<Item = String> {
 /// more there are.
 pub fn usage(analysis: &Analysis<'_>, most: usize) -> (Vec<(String, [String; 3])>, usize) {
     let mut entries: Vec<_> = analysis.data.with_status(Status::Usage).collect();
-    entries.sort_by_key(|entry| (!entry.label.is_empty(), Reverse(entry.numbers.gap_bytes)));
-    let rows = entries.iter().take(most).map(|Entry { kind, label, numbers, .. }| {
+    entries.sort_by_key(|entry| (!entry.label.is_empty(), Reverse(entry.numbers().gap_bytes)));
+    let rows = entries.iter().take(most).map(|entry| {
+        let (Entry { kind, label, .. }, numbers) = (entry, entry.numbers());
         let name = if label.is_empty() { "(whole process)" } else { label };
         (
             format!("{kind} {name}"),

@@ -218,7 +218,7 @@ impl<'a> Report<'a> {
                 inner: frame(0),
                 outer: frame(1),
                 label: &entry.label,
-                count: entry.numbers.count,
+                count: entry.numbers().count,
                 stacks: largest_stacks(
                     analysis,
                     inside.remove(&(&entry.stack, &entry.label)).unwrap_or_default(),
@@ -226,7 +226,7 @@ impl<'a> Report<'a> {
             }
         });
         let labels = analysis.data.with_status(Status::Usage).map(|entry| {
-            let Numbers { peak_bytes, reserved_bytes, gap_bytes, .. } = entry.numbers;
+            let Numbers { peak_bytes, reserved_bytes, gap_bytes, .. } = entry.numbers();
             Usage {
                 kind: entry.kind.as_str(),
                 label: &entry.label,

@@ -21,11 +21,11 @@ const SITES: usize = 8;
 pub fn refusals(analysis: &Analysis<'_>) -> String {
     // A process that ended by itself may still have failed because of its last refusal.
     let last = analysis.data.with_status(Status::LastRefusal);
-    let has_death = last.clone().any(|it| it.numbers.lower_bound);
+    let has_death = last.clone().any(|it| it.numbers().lower_bound);
     let mut last = Vec::from_iter(
-        last.filter(|it| it.numbers.lower_bound || !has_death && !analysis.health.is_complete()),
+        last.filter(|it| it.numbers().lower_bound || !has_death && !analysis.health.is_complete()),
     );
-    last.sort_by_key(|it| Reverse(it.numbers.max_bytes));
+    last.sort_by_key(|it| Reverse(it.numbers().max_bytes));
     let mut text: String = last.iter().take(PROCESSES).map(|it| ending(analysis, it)).collect();
     if let more @ 1.. = last.len().saturating_sub(PROCESSES) {
         text += &format!("The same happened in {}.\n\n", counted(more as u64, "more program run"));
@@ -44,7 +44,8 @@ pub fn refusals(analysis: &Analysis<'_>) -> String {
     text
 }
 
-fn ending(analysis: &Analysis<'_>, last @ Entry { kind, numbers, detail, .. }: &Entry) -> String {
+fn ending(analysis: &Analysis<'_>, last @ Entry { kind, detail, .. }: &Entry) -> String {
+    let numbers = last.numbers();
     let heading = match numbers.lower_bound {
         true => format!("Out of memory: {detail}, died"),
         false => format!("The command failed. This was the last refusal in {detail}"),

@@ -13,7 +13,7 @@ use super::lines::read_line;
 use super::number;
 use super::superseded::{CUT_SHORT, Superseded};
 use crate::files;
-use crate::input::dataset::Collector;
+use crate::input::collector::Collector;
 use crate::input::spark_rapids::{self, NESTED};
 
 pub const NOT_LINKED: &str =

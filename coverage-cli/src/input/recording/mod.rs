@@ -26,7 +26,8 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use tempfile::TempDir;
 
-use super::dataset::{Collector, Dataset};
+use super::collector::Collector;
+use super::dataset::Dataset;
 use super::load::{self, read_csv};
 use super::{Found, NOT_LINKED};
 use crate::exit::Exit;

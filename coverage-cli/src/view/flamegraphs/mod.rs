@@ -50,9 +50,10 @@ pub fn write(analysis: &Analysis<'_>, folder: &Path) -> Result<()> {
         let one = &sorts[chosen..=chosen];
         write_svg(Stacks::of(analysis, kind, one), title.clone(), one, caveats, &path("svg"))?;
 
-        let mut stacks = Stacks::of(analysis, kind, &sorts);
-        let all = counted(stacks.all.len() as u64, "stack");
-        if let cut @ 1.. = stacks.shorten_as_text(TEXT_BUDGET) {
+        let stacks = Stacks::of(analysis, kind, &sorts);
+        let all = counted(stacks.count() as u64, "stack");
+        let stacks = stacks.shorten_as_text(TEXT_BUDGET);
+        if let cut @ 1.. = stacks.cut {
             let left_out = format!("callers of the smallest {} of {all} left out", indicatif::HumanCount(cut as u64));
             title += &format!(" ({left_out})");
             console::note(format_args!("the {kind} folded, speedscope and pprof files have the {left_out}; their totals are exact, and the CSV has every frame"));
@@ -111,15 +112,12 @@ fn write_svg(
     caveats: Caveats,
     path: &Path,
 ) -> Result<()> {
-    let has = |part| {
-        stacks.all.iter().any(|it| it.part == part && it.widths.iter().any(|&width| width > 0))
-    };
-    if has(Part::Product) && has(Part::TestCode) {
-        stacks.all.retain(|stack| stack.part != Part::TestCode);
+    if stacks.has(Part::Product) && stacks.has(Part::TestCode) {
+        stacks.hide(Part::TestCode);
         title += ", without test code";
     }
-    stacks.shorten_as_tree(SVG_BUDGET);
-    let (profile, weights) = stacks.into_profile(title, sorts, Sort::title_of_sum);
+    let (profile, weights) =
+        stacks.shorten_as_tree(SVG_BUDGET).into_profile(title, sorts, Sort::title_of_sum);
     let before = weights.first().filter(|_| weights.len() == 2);
     files::write(path, |out| {
         profile.write_svg_with(before, &weights[weights.len() - 1], &caveats, out)

@@ -1,24 +1,32 @@
 //! The stacks of a flamegraph, with a width by each weight.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::hash::BuildHasher;
 
-use foldhash::HashSet;
-use indexmap::IndexMap;
+use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
+use hashbrown::HashTable;
+use indexmap::{IndexMap, IndexSet};
 use retry_coverage::Kind;
 use retry_coverage::format::row::Status;
 use retry_coverage_flamegraph::{Frame, Profile, Unit, Weight};
 
 use crate::analysis::Analysis;
-use crate::input::dataset::Entry;
+use crate::input::dataset::{Entry, FrameId};
 use crate::settings::Sort;
 
 /// In the order of speedscope's and pprof's profiles.
 pub const SORTS: [Sort; 6] =
     [Sort::Bytes, Sort::Count, Sort::Held, Sort::Largest, Sort::Gap, Sort::Most];
 
-const FOREIGN: Frame<'_> = mark("[no frame of your own]");
-const TEST_CODE: Frame<'_> = mark("[test code]");
-const LEFT_OUT: Frame<'_> = mark("[callers of small stacks left out]");
+/// The roots of the two parts that are not the product's, and what stands for a site's callers.
+const MARKS: [Frame<'_>; 3] = [
+    mark("[no frame of your own]"),
+    mark("[test code]"),
+    mark("[callers of small stacks left out]"),
+];
+const CALLERS: u32 = 2;
 
 const fn mark(function: &str) -> Frame<'_> {
     Frame { function, file: None, line: None }
@@ -31,22 +39,44 @@ pub enum Part {
     Foreign,
 }
 
-#[derive(Clone)]
-pub struct Stack {
-    /// Root first.
-    frames: Vec<u32>,
-    /// How many of the innermost frames lead up to its site.
-    inner: usize,
-    pub part: Part,
-    /// One for each weight.
-    pub widths: Vec<u64>,
+/// A row's stack. Its frames are copied only if it is drawn whole.
+#[derive(Clone, Copy)]
+struct Stack<'a> {
+    /// Innermost first.
+    frames: &'a [FrameId],
+    /// Where its dataset's frames start among those of the [`Stacks`].
+    shift: u32,
+    /// The place of its site in `frames`.
+    depth: u16,
+    part: Part,
 }
 
-#[derive(Clone)]
+/// How much of a stack is drawn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Detail {
+    Whole,
+    /// The site, and the call that allocated.
+    Call,
+    Site,
+}
+
 pub struct Stacks<'a> {
     /// Starts with the three marks.
     frames: Vec<Frame<'a>>,
-    pub all: Vec<Stack>,
+    /// For each of `frames`, the one that is drawn in its place.
+    drawn_as: Vec<u32>,
+    all: Vec<Stack<'a>>,
+    /// For each weight, the width of each stack.
+    widths: Vec<Vec<u64>>,
+}
+
+/// Stacks that fit a file.
+pub struct Shortened<'a> {
+    frames: Vec<Frame<'a>>,
+    /// Each stack, root first, with its width by each weight.
+    stacks: IndexMap<Vec<u32>, Vec<u64>, RandomState>,
+    /// How many stacks lost their callers.
+    pub cut: usize,
 }
 
 impl<'a> Stacks<'a> {
@@ -57,154 +87,207 @@ impl<'a> Stacks<'a> {
             file: it.file,
             line: it.line,
         });
-        let mut stacks = Self {
-            frames: [FOREIGN, TEST_CODE, LEFT_OUT].into_iter().chain(known).collect(),
-            all: Vec::new(),
+        let frames = Vec::from_iter(MARKS.into_iter().chain(known));
+        let (mut all, mut widths) = (Vec::new(), vec![Vec::new(); sorts.len()]);
+        let stack = |entry: &'a Entry, depth: usize, part| Stack {
+            frames: &entry.stack,
+            shift: MARKS.len() as u32,
+            depth: depth as u16,
+            part,
         };
         for site in analysis.with_tests(Status::Uncovered).filter(|site| site.kind == kind) {
             let part = if analysis.is_apart(site.in_test) { Part::TestCode } else { Part::Product };
-            let rows = site.members.iter().map(|member| (member.entry, member.depth + 1));
-            stacks.add(part, rows, sorts.iter().map(|&sort| site.widths(sort)).collect());
+            all.extend(site.members.iter().map(|it| stack(it.entry, it.depth, part)));
+            widths.iter_mut().zip(sorts).for_each(|(all, &sort)| all.extend(site.widths(sort)));
         }
         let foreign = || analysis.foreign.iter().filter(|entry| entry.kind == kind);
-        let widths = |&sort: &Sort| {
+        all.extend(foreign().map(|entry| stack(entry, 0, Part::Foreign)));
+        for (widths, &sort) in widths.iter_mut().zip(sorts) {
             let weights = foreign().map(|entry| sort.weight(&entry.figures()).unwrap_or(0));
             match sort {
-                Sort::Largest => {
-                    sort.divide(weights.max().unwrap_or(0), foreign().map(|it| it.figures()))
-                }
-                _ => weights.collect(),
+                Sort::Largest => widths.extend(
+                    sort.divide(weights.max().unwrap_or(0), foreign().map(|it| it.figures())),
+                ),
+                _ => widths.extend(weights),
             }
-        };
-        stacks.add(
-            Part::Foreign,
-            foreign().map(|&entry| (entry, 1)),
-            sorts.iter().map(widths).collect(),
-        );
-        stacks
+        }
+        Self { drawn_as: (0..frames.len() as u32).collect(), frames, all, widths }
     }
 
-    fn add<'e>(
-        &mut self,
-        part: Part,
-        rows: impl Iterator<Item = (&'e Entry, usize)>,
-        widths: Vec<Vec<u64>>,
-    ) {
-        self.all.extend(rows.enumerate().map(|(at, (entry, inner))| Stack {
-            frames:
-                root(part).into_iter().chain(entry.stack.iter().rev().map(|id| id.0 + 3)).collect(),
-            inner,
-            part,
-            widths: widths.iter().map(|of_all| of_all[at]).collect(),
-        }));
+    pub fn count(&self) -> usize {
+        self.all.len()
     }
 
     /// Of two sets with one weight each, makes one with the weights before and after.
     pub fn beside(mut self, later: Self) -> Self {
         let shift = self.frames.len() as u32;
-        self.all.iter_mut().for_each(|stack| stack.widths.push(0));
+        self.widths.push([&vec![0; self.all.len()][..], &later.widths[0]].concat());
+        self.all.extend(later.all.iter().map(|&it| Stack { shift: it.shift + shift, ..it }));
+        self.widths[0].resize(self.all.len(), 0);
         self.frames.extend(later.frames);
-        self.all.extend(later.all.into_iter().map(|stack| Stack {
-            frames: stack.frames.iter().map(|frame| frame + shift).collect(),
-            widths: vec![0, stack.widths[0]],
-            ..stack
-        }));
+        self.drawn_as.extend(shift..self.frames.len() as u32);
         self
     }
 
+    fn has_width(&self, at: usize) -> bool {
+        self.widths.iter().any(|widths| widths[at] > 0)
+    }
+
+    /// Whether a part would be seen.
+    pub fn has(&self, part: Part) -> bool {
+        (0..self.all.len()).any(|at| self.all[at].part == part && self.has_width(at))
+    }
+
+    /// Takes a part's widths away.
+    pub fn hide(&mut self, part: Part) {
+        for at in (0..self.all.len()).filter(|&at| self.all[at].part == part) {
+            self.widths.iter_mut().for_each(|widths| widths[at] = 0);
+        }
+    }
+
+    /// Leaves a stack's frames in `path`, root first. False if they are all of it.
+    fn trace(&self, at: usize, detail: Detail, path: &mut Vec<u32>) -> bool {
+        let Stack { frames, shift, depth, part } = self.all[at];
+        let (depth, id) =
+            (usize::from(depth), |id: &FrameId| self.drawn_as[(id.0 + shift) as usize]);
+        path.clear();
+        path.extend(root(part));
+        let callers = path.len() + frames.len().saturating_sub(depth + 1);
+        let is_cut = detail != Detail::Whole && callers > 1;
+        if is_cut {
+            path.extend([CALLERS, id(&frames[depth])]);
+            path.extend(frames[..depth].first().filter(|_| detail == Detail::Call).map(id));
+        } else {
+            path.extend(frames.iter().rev().map(id));
+        }
+        is_cut
+    }
+
     /// Keeps whole the stacks that have the largest shares of the weights, until their text is
-    /// `budget` bytes. The others keep their site and the call that allocated. Returns how many were cut.
-    pub fn shorten_as_text(&mut self, budget: usize) -> usize {
+    /// `budget` bytes. The others keep their site, and the call that allocated if there is room.
+    pub fn shorten_as_text(self, budget: usize) -> Shortened<'a> {
         let length = |frames: &[Frame<'_>], stack: &[u32]| {
             stack.iter().map(|&id| frames[id as usize].function.len().max(30)).sum()
         };
-        self.shorten(budget, length)
+        let all = Vec::from_iter(0..self.all.len() as u32);
+        let mut seen = HashSet::default();
+        let is_new = |frames: &[Frame<'_>], stack: &[u32]| {
+            if seen.contains(stack) {
+                0
+            } else {
+                seen.insert(stack.to_vec());
+                length(frames, stack)
+            }
+        };
+        let fits = self.cost_of_stubs(&all, Detail::Call, budget, is_new) <= budget;
+        self.shorten(all, if fits { Detail::Call } else { Detail::Site }, budget, length)
     }
 
     /// The same for an SVG, in which stacks with the same functions are one, and share their callers.
-    pub fn shorten_as_tree(&mut self, budget: usize) -> usize {
-        let mut first = foldhash::HashMap::default();
-        let ids = Vec::from_iter(
+    pub fn shorten_as_tree(mut self, budget: usize) -> Shortened<'a> {
+        let mut first = HashMap::default();
+        self.drawn_as = Vec::from_iter(
             (0..).zip(&self.frames).map(|(id, it)| *first.entry(it.function).or_insert(id)),
         );
-        self.all.retain(|stack| stack.widths.iter().any(|&width| width > 0));
-        self.all
-            .iter_mut()
-            .flat_map(|stack| &mut stack.frames)
-            .for_each(|id| *id = ids[*id as usize]);
-        self.merge();
-        let stubs = Vec::from_iter(
-            self.all.iter().map(|stack| stub(stack).unwrap_or(stack.frames.clone())),
-        );
-        let mut drawn = IndexMap::<(usize, u32), ()>::default();
-        let mut size = move |frames: &[Frame<'_>], stack: &[u32]| {
-            let mut parent = usize::MAX;
-            let mut is_new = |id: u32| {
-                let (at, known) = drawn.insert_full((parent, id), ());
-                parent = at;
-                known.is_none()
-            };
-            stack
-                .iter()
-                .filter(|&&id| is_new(id))
-                .map(|&id| 420 + 3 * frames[id as usize].function.len())
-                .sum()
+        let distinct = self.merge();
+        let reserve = |detail| {
+            let mut size = size_in_tree();
+            (self.cost_of_stubs(&distinct, detail, budget, &mut size), detail, size)
         };
-        let distinct = HashSet::from_iter(&stubs);
-        let reserved: usize = distinct.into_iter().map(|stub| size(&self.frames, stub)).sum();
-        self.shorten(budget.saturating_sub(reserved), size)
+        let (reserved, detail, size) = Some(reserve(Detail::Call))
+            .filter(|(reserved, ..)| *reserved <= budget)
+            .unwrap_or_else(|| reserve(Detail::Site));
+        self.shorten(distinct, detail, budget.saturating_sub(reserved), size)
     }
 
-    fn shorten(
-        &mut self,
+    /// Adds each stack's widths to the first that is drawn alike. Returns those that have any.
+    fn merge(&mut self) -> Vec<u32> {
+        let (mut firsts, hasher) =
+            (HashTable::with_capacity(self.all.len()), RandomState::default());
+        let (mut distinct, mut path, mut other) = (Vec::new(), Vec::new(), Vec::new());
+        for at in 0..self.all.len() {
+            if !self.has_width(at) {
+                continue;
+            }
+            self.trace(at, Detail::Whole, &mut path);
+            let hash = hasher.hash_one(&path);
+            let is_same = |&first: &u32| {
+                self.trace(first as usize, Detail::Whole, &mut other);
+                other == path
+            };
+            match firsts.find(hash, is_same).copied() {
+                Some(first) => self.widths.iter_mut().for_each(|widths| {
+                    widths[first as usize] = widths[first as usize].saturating_add(widths[at]);
+                }),
+                None => {
+                    firsts.insert_unique(hash, at as u32, |_| unreachable!("it has room for all"));
+                    distinct.push(at as u32);
+                }
+            }
+        }
+        distinct
+    }
+
+    /// Stops adding once it is past `budget`.
+    fn cost_of_stubs(
+        &self,
+        stacks: &[u32],
+        detail: Detail,
         budget: usize,
         mut cost: impl FnMut(&[Frame<'_>], &[u32]) -> usize,
     ) -> usize {
-        let weights = self.all.first().map_or(0, |stack| stack.widths.len());
-        let sums = Vec::from_iter(
-            (0..weights).map(|at| self.all.iter().map(|it| it.widths[at] as f64).sum::<f64>()),
-        );
-        let mut order = Vec::from_iter(0..self.all.len());
-        order.sort_by_cached_key(|&at| {
-            let shares = self.all[at]
-                .widths
-                .iter()
-                .zip(&sums)
-                .map(|(&width, sum)| width as f64 / sum.max(1.0));
-            Reverse(shares.sum::<f64>().to_bits())
-        });
-        let (mut used, mut cut) = (0, 0);
-        for at in order {
-            let stack = &mut self.all[at];
-            used += if used > budget { 0 } else { cost(&self.frames, &stack.frames) };
-            if let Some(stub) = (used > budget).then(|| stub(stack)).flatten() {
-                (stack.frames, cut) = (stub, cut + 1);
+        let (mut used, mut path) = (0, Vec::new());
+        for &at in stacks {
+            self.trace(at as usize, detail, &mut path);
+            used += cost(&self.frames, &path);
+            if used > budget {
+                break;
             }
         }
-        if cut > 0 {
-            self.merge();
-        }
-        cut
+        used
     }
 
-    fn merge(&mut self) {
-        let mut merged = IndexMap::<_, Stack>::new();
-        for mut stack in self.all.drain(..) {
-            let add = |known: &mut Stack, widths: &[u64]| {
-                known
-                    .widths
-                    .iter_mut()
-                    .zip(widths)
-                    .for_each(|(sum, width)| *sum = sum.saturating_add(*width));
-            };
-            merged
-                .entry(std::mem::take(&mut stack.frames))
-                .and_modify(|known| add(known, &stack.widths))
-                .or_insert(stack);
+    fn shorten(
+        self,
+        chosen: Vec<u32>,
+        stub: Detail,
+        budget: usize,
+        mut cost: impl FnMut(&[Frame<'_>], &[u32]) -> usize,
+    ) -> Shortened<'a> {
+        let sum =
+            |widths: &Vec<u64>| chosen.iter().map(|&at| widths[at as usize] as f64).sum::<f64>();
+        let sums = Vec::from_iter(self.widths.iter().map(sum));
+        let share = |at: u32| {
+            let shares = self.widths.iter().zip(&sums);
+            shares.map(|(widths, sum)| widths[at as usize] as f64 / sum.max(1.0)).sum::<f64>()
+                as f32
+        };
+        let mut largest =
+            BinaryHeap::from_iter(chosen.iter().map(|&at| (share(at).to_bits(), Reverse(at))));
+        let (mut whole, mut used, mut path) = (HashSet::default(), 0, Vec::new());
+        while let Some((_, Reverse(at))) = largest.pop() {
+            self.trace(at as usize, Detail::Whole, &mut path);
+            used += cost(&self.frames, &path);
+            if used > budget {
+                break;
+            }
+            whole.insert(at);
         }
-        self.all = merged.into_iter().map(|(frames, stack)| Stack { frames, ..stack }).collect();
+        let (mut stacks, mut cut) = (IndexMap::<Vec<u32>, Vec<u64>, _>::default(), 0);
+        for at in chosen {
+            let detail = if whole.contains(&at) { Detail::Whole } else { stub };
+            cut += usize::from(self.trace(at as usize, detail, &mut path));
+            let place = (stacks.get_index_of(&path))
+                .unwrap_or_else(|| stacks.insert_full(path.clone(), vec![0; sums.len()]).0);
+            for (sum, widths) in stacks[place].iter_mut().zip(&self.widths) {
+                *sum = sum.saturating_add(widths[at as usize]);
+            }
+        }
+        Shortened { frames: self.frames, stacks, cut }
     }
+}
 
+impl<'a> Shortened<'a> {
     /// `sorts` are those of the widths, and `name` gives each its words.
     pub fn into_profile(
         self,
@@ -215,27 +298,28 @@ impl<'a> Stacks<'a> {
         let weights = sorts.iter().enumerate().map(|(at, &sort)| Weight {
             name: name(sort).to_owned(),
             unit: if sort == Sort::Count { Unit::Count } else { Unit::Bytes },
-            values: self.all.iter().map(|stack| stack.widths[at]).collect(),
+            values: self.stacks.values().map(|widths| widths[at]).collect(),
         });
         let weights = weights.collect();
-        (
-            Profile {
-                title,
-                frames: self.frames,
-                stacks: self.all.into_iter().map(|it| it.frames).collect(),
-            },
-            weights,
-        )
+        (Profile { title, frames: self.frames, stacks: self.stacks.into_keys().collect() }, weights)
+    }
+}
+
+/// The bytes that each stack in turn adds to an SVG.
+fn size_in_tree() -> impl FnMut(&[Frame<'_>], &[u32]) -> usize {
+    let mut drawn = IndexSet::<(usize, u32), RandomState>::default();
+    move |frames, stack| {
+        let mut parent = usize::MAX;
+        let mut is_new = |id: u32| {
+            let (at, is_new) = drawn.insert_full((parent, id));
+            parent = at;
+            is_new
+        };
+        let new = stack.iter().filter(|&&id| is_new(id));
+        new.map(|&id| 420 + 3 * frames[id as usize].function.len()).sum()
     }
 }
 
 fn root(part: Part) -> Option<u32> {
     [Part::Foreign, Part::TestCode].iter().position(|&it| it == part).map(|at| at as u32)
-}
-
-/// A stack without its site's callers, unless it has hardly any.
-fn stub(Stack { frames, inner, part, .. }: &Stack) -> Option<Vec<u32>> {
-    let site = frames.len().checked_sub(*inner).filter(|&site| site > 1)?;
-    let call = frames[site + 1..].last().copied();
-    Some(root(*part).into_iter().chain([2, frames[site]]).chain(call).collect())
 }

@@ -2,6 +2,7 @@
 
 mod cards;
 mod payload;
+mod rows;
 mod source;
 mod stacks;
 
@@ -27,6 +28,7 @@ use crate::files;
 use crate::input::checkout::Checkout;
 use crate::words::few;
 use payload::Payload;
+use rows::Detail;
 
 /// One module, in the order that its parts need each other.
 const SCRIPT: &str = concat!(
@@ -114,23 +116,23 @@ pub fn write(
     files::write_text(path, &page)
 }
 
-/// Keeps as many of each site's callers as fit in the page.
+/// Keeps as many stacks, and as many of each site's callers, as fit in the page.
 fn pack_what_fits(analysis: &Analysis<'_>, checkout: Option<&Checkout>) -> Result<String> {
-    const FEWEST: usize = 2;
-    /// No row packs into fewer bytes.
-    const LEAST_ROW: usize = 6;
+    /// More rows than this would seldom fit, and make the page slow to open.
+    const MOST_ROWS: usize = 200_000;
+    const LEAST: Detail = Detail { callers: 2, stacks: 50_000 };
     let entries = &analysis.data.entries;
     let deepest = entries.iter().map(|entry| entry.stack.len()).max().unwrap_or(0);
     let is_worth_a_try = |&callers: &usize| {
-        entries.len() * LEAST_ROW < BUDGET && (callers == usize::MAX || callers < deepest)
+        entries.len() <= MOST_ROWS && (callers == usize::MAX || callers < deepest)
     };
-    for callers in [usize::MAX, 32, 12].into_iter().filter(is_worth_a_try) {
-        let data = pack(&Payload::new(analysis, checkout, callers))?;
+    for callers in [usize::MAX, 32, 12, LEAST.callers].into_iter().filter(is_worth_a_try) {
+        let data = pack(&Payload::new(analysis, checkout, Detail { callers, stacks: usize::MAX }))?;
         if data.len() <= BUDGET {
             return Ok(data);
         }
     }
-    pack(&Payload::new(analysis, checkout, FEWEST))
+    pack(&Payload::new(analysis, checkout, LEAST))
 }
 
 /// Base64 of gzip of JSON, so no user's text can be taken for markup.

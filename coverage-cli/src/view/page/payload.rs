@@ -6,17 +6,18 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use retry_coverage::format::KINDS;
 use retry_coverage::format::frame::{dependency, is_toolchain_name};
-use retry_coverage::format::row::{OnFailure, REFUSED, Status};
+use retry_coverage::format::row::{Numbers, OnFailure, REFUSED, Status};
 use serde::Serialize;
 
 use super::cards::{self, Card};
+use super::rows::{Detail, Placed, place};
 use super::source::{self, Excerpts};
 use super::stacks;
 use crate::analysis::Analysis;
 use crate::analysis::health::Health;
-use crate::analysis::site::{Member, Site};
+use crate::analysis::site::Site;
 use crate::input::checkout::Checkout;
-use crate::input::dataset::{Entry, FrameId};
+use crate::input::dataset::FrameId;
 use crate::settings::Sort;
 use crate::view::advice;
 use crate::view::scope_audit::{self, AuditRow};
@@ -48,6 +49,8 @@ pub struct Payload<'a> {
 struct Shortened {
     stacks: usize,
     callers: usize,
+    /// How many stacks are only a part of a sum.
+    summed: usize,
 }
 
 #[derive(Serialize)]
@@ -80,21 +83,16 @@ impl Texts {
     }
 }
 
-/// A row on its way into the page.
-struct Placed<'a> {
-    entry: &'a Entry,
-    site: Option<(usize, Member<'a>)>,
-    /// Outermost first. `None` is [`LEFT_OUT`].
-    stack: Vec<Option<FrameId>>,
-}
-
 impl<'a> Payload<'a> {
-    /// Keeps `callers` frames outside each site, and the whole of each site's worst stack.
-    pub fn new(analysis: &'a Analysis<'a>, checkout: Option<&Checkout>, callers: usize) -> Self {
+    pub fn new(analysis: &'a Analysis<'a>, checkout: Option<&Checkout>, detail: Detail) -> Self {
         let sites: Vec<_> =
             analysis.listed().chain(&analysis.scopes).chain(&analysis.in_scope).collect();
-        let placed = place(analysis, &sites, callers);
-        let cut = placed.iter().filter(|row| row.stack.first() == Some(&None)).count();
+        let placed = place(analysis, &sites, detail);
+        let (alone, sums): (Vec<_>, Vec<_>) = placed.iter().partition(|row| row.summed == 0);
+        let cut = alone.iter().filter(|row| row.stack.first() == Some(&None)).count();
+        let summed = sums.iter().map(|row| row.summed).sum();
+        let mut rows_of_site = vec![0; sites.len()];
+        placed.iter().filter_map(|row| row.site).for_each(|(site, _)| rows_of_site[site] += 1);
         let mut texts = Texts::default();
         let (stacks, frames) = stacks::encode(placed.iter().map(|row| row.stack.as_slice()));
         let frames = frames.into_iter().map(|id| match id.map(|id| analysis.frames[id.index()]) {
@@ -108,9 +106,13 @@ impl<'a> Payload<'a> {
             audits: scope_audit::rows(analysis.data),
             sort: analysis.sort.unwrap_or_default(),
             include_tests: analysis.include_tests,
-            shortened: (cut > 0).then_some(Shortened { stacks: cut, callers }),
+            shortened: (cut + summed > 0).then_some(Shortened {
+                stacks: cut,
+                callers: detail.callers,
+                summed,
+            }),
             frames: frames.collect(),
-            sites: names(analysis, &sites),
+            sites: names(analysis, &sites, &rows_of_site),
             rows: placed.iter().map(|placed| row(analysis, placed, &mut texts)).collect(),
             stacks,
             texts: texts.0.into_iter().collect(),
@@ -120,37 +122,9 @@ impl<'a> Payload<'a> {
     }
 }
 
-/// Sorted by stack, so that neighbours share their outer frames.
-fn place<'a>(analysis: &Analysis<'a>, sites: &[&Site<'a>], callers: usize) -> Vec<Placed<'a>> {
-    let one = |entry: &'a Entry, site: Option<(usize, Member<'a>)>, is_whole: bool| {
-        let wanted = callers.saturating_add(site.map_or(0, |(_, member)| member.depth) + 1);
-        let kept = if is_whole { entry.stack.len() } else { wanted.min(entry.stack.len()) };
-        let mark = (kept < entry.stack.len()).then_some(None);
-        let frames = entry.stack[..kept].iter().rev().copied().map(Some);
-        Placed { entry, site, stack: mark.into_iter().chain(frames).collect() }
-    };
-    let mut placed = Vec::new();
-    for (index, site) in sites.iter().enumerate() {
-        let members = site.members.iter().enumerate();
-        placed.extend(members.map(|(rank, it)| one(it.entry, Some((index, *it)), rank == 0)));
-    }
-    placed.extend(analysis.foreign.iter().map(|entry| one(entry, None, false)));
-    for status in
-        [Status::Nested, Status::Skipped, Status::Usage, Status::Timeline, Status::Resident]
-    {
-        placed.extend(analysis.data.with_status(status).map(|entry| one(entry, None, true)));
-    }
-    for status in [Status::Covered, Status::Leaked] {
-        let stackless = analysis.data.with_status(status).filter(|entry| entry.stack.is_empty());
-        placed.extend(stackless.map(|entry| one(entry, None, true)));
-    }
-    placed.sort_by(|a, b| a.stack.cmp(&b.stack));
-    placed
-}
-
 fn row(
     analysis: &Analysis<'_>,
-    &Placed { entry, site, .. }: &Placed<'_>,
+    &Placed { entry, site, figures, most_is_bound, .. }: &Placed<'_>,
     texts: &mut Texts,
 ) -> Row {
     let member = site.map(|(_, member)| member);
@@ -177,7 +151,7 @@ fn row(
         scope(1),
         on_failure.name(),
     ];
-    let n = entry.figures();
+    let n = Numbers::from(figures);
     let figures = [
         Some(n.count),
         n.bytes,
@@ -187,14 +161,14 @@ fn row(
         n.reserved_bytes,
         Sort::Most.weight(&n),
     ];
-    let flags = [n.lower_bound, entry.numbers.most_bytes.is_none(), *entry.detail == *REFUSED];
+    let flags = [n.lower_bound, most_is_bound, *entry.detail == *REFUSED];
     let site = site.map(|(index, member)| (index as u32, member.depth as u32));
     Row(words.map(|text| texts.id(text) as u32), site, figures, flags.map(u8::from))
 }
 
 /// A trait method is named after its type, which may be another crate's, so it takes the crate of
 /// a plainly named site in the same package folder.
-fn names<'a>(analysis: &Analysis<'_>, sites: &[&'a Site<'a>]) -> Vec<SiteName<'a>> {
+fn names<'a>(analysis: &Analysis<'_>, sites: &[&'a Site<'a>], rows: &[usize]) -> Vec<SiteName<'a>> {
     let folder = |site: &Site<'a>| Some(site.file()?.rsplit_once("src/")?.0);
     let plain = |site: &'a Site<'a>| {
         let name = site.function.as_str();
@@ -204,7 +178,7 @@ fn names<'a>(analysis: &Analysis<'_>, sites: &[&'a Site<'a>]) -> Vec<SiteName<'a
     };
     let by_folder: HashMap<_, _> =
         sites.iter().rev().filter_map(|&site| folder(site).zip(plain(site))).collect();
-    let name = |&site: &&'a Site<'a>| {
+    let name = |(&site, &rows): (&&'a Site<'a>, &usize)| {
         let by_neighbour = || {
             let folder = folder(site)?;
             Some(by_folder.get(folder).copied().unwrap_or(folder.trim_end_matches('/')))
@@ -214,14 +188,11 @@ fn names<'a>(analysis: &Analysis<'_>, sites: &[&'a Site<'a>]) -> Vec<SiteName<'a
             id: &site.id,
             name: &site.function,
             krate: krate.unwrap_or_default(),
-            whole: (
-                [Sort::Most, Sort::Held, Sort::Gap].map(|it| it.weight(&site.numbers)),
-                site.members.len(),
-            ),
+            whole: ([Sort::Most, Sort::Held, Sort::Gap].map(|it| it.weight(&site.numbers)), rows),
             in_test: site.in_test,
             cover: advice::cover(site),
             fix: (site.on_failure == OnFailure::Aborts).then(|| advice::instead(analysis, site)),
         }
     };
-    sites.iter().map(name).collect()
+    sites.iter().zip(rows).map(name).collect()
 }

@@ -10,7 +10,9 @@ function drawNotices() {
   const cut = data.shortened;
   const notes = present([warnings, cut &&
     `To keep this page small, ${counted(cut.stacks, "stack")} show only the ${cut.callers} callers ` +
-    "nearest their site. Every figure is exact, and each site's worst stack is whole. " +
+    "nearest their site. " +
+    (cut.summed ? `The smallest ${counted(cut.summed, "stack")} are added up by line, and show no callers or tests of their own. ` : "") +
+    "Every figure is exact, and each site's worst stack is whole. " +
     "The CSV has every frame."]);
   fill(byId("notices"), notes.length &&
     h("section.notice", someOf(notes, 3, "warning", (some) => some.map((note) => h("p", note)))));
