@@ -64,8 +64,10 @@ impl ConsumerHandle {
         site: Site,
     ) -> Result<(usize, usize), Refusal> {
         let mut state = self.shared().lock();
-        let (task, most, mut spills) = (self.task.id, most.min(state.limit), 0);
+        let (task, most, mut has_spilled) = (self.task.id, most.min(state.limit), false);
         let account = state.account(self.id, site).or(Err(Refusal::Told(Cause::Allocator)))?;
+        // A callback may free a page at a time, so only spills that gain nothing are counted.
+        let (mut most_free, mut in_vain) = (state.free(), 0);
         state.offer_dry(task);
         let can_wait = loop {
             if self.is_closed(&state) {
@@ -81,12 +83,12 @@ impl ConsumerHandle {
             let can_wait = wait == Wait::Blocking && is_own_work;
             // What it frees goes to those who wait. So it frees once, and joins them.
             let is_behind = can_wait
-                && spills > 0
+                && has_spilled
                 && !state.line.is_empty()
                 && state.tasks[task].held.saturating_add(least) <= state.limit;
             if is_nested
                 || is_behind
-                || spills == MOST_SPILLS
+                || in_vain == MOST_SPILLS
                 || state.free() >= most
                 || state.next_to_spill(task, Reach::OverShare).is_none()
             {
@@ -95,7 +97,9 @@ impl ConsumerHandle {
             let lacking = most - state.free();
             drop(state);
             self.task.spill(Some(self.id), Reach::OverShare, lacking).map_err(Refusal::OwnSpill)?;
-            (state, spills) = (self.shared().lock(), spills + 1);
+            (state, has_spilled) = (self.shared().lock(), true);
+            in_vain += u32::from(state.free() <= most_free);
+            most_free = most_free.max(state.free());
         };
         let room = match can_wait {
             true => state.room_at_once(task),
@@ -108,7 +112,7 @@ impl ConsumerHandle {
             state.serve();
             return Ok((account, room.min(most)));
         } else if !can_wait {
-            return Err(Refusal::Told(state.miss(task, least)));
+            return Err(Refusal::Told(state.miss(self.id, least)));
         } else if let Some(cause) = state.refuse_hopeless(task, least) {
             return Err(Refusal::Told(cause));
         }

@@ -1,7 +1,7 @@
 //! The async forms, spawned on tokio. A blocked thread would hang the current-thread runtime.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Waker};
 use std::time::Duration;
 
@@ -143,5 +143,41 @@ fn a_waiting_future_counts_in_a_deadlock_until_it_is_dropped() {
         crate::fixtures::let_others_block();
         kept.shrink_to(0);
         assert_eq!(thread.join().unwrap().bytes(), 40);
+    });
+}
+
+#[test]
+fn cancelling_a_load_ends_its_async_wait() {
+    bounded(|| {
+        let pool = patient_pool(100);
+        let (other, task) = (pool.task(), pool.task());
+        let _held = other.consumer("other").grant(80).unwrap();
+        let load = task.load("prefetch");
+        let (control, retry, mut state) = (load.control(), task.retry(), ());
+        let mut loading = Box::pin(retry.run_async(&mut state, async |_| load.try_grant(50)));
+        assert!(loading.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        control.cancel();
+        assert_eq!(block_on(loading).unwrap_err().error().cause(), Cause::Closed);
+    });
+}
+
+#[test]
+fn a_future_that_is_no_longer_polled_keeps_nobody_from_spilling() {
+    bounded(|| {
+        let pool = patient_pool(100);
+        let [holder, parked, task] = [(); 3].map(|()| pool.task());
+        let later = Arc::new(Mutex::new(None));
+        let spillable = later.clone();
+        let cache = holder.spilling_consumer("cache", move |_, _| {
+            spillable.lock().unwrap().take();
+            Ok(())
+        });
+        let held = cache.grant(80).unwrap();
+        let (consumer, retry, mut state) = (parked.consumer("parked"), parked.retry(), ());
+        let mut waiting = Box::pin(retry.run_async(&mut state, async |_| consumer.try_grant(50)));
+        assert!(waiting.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        *later.lock().unwrap() = Some(held);
+        drop(task.consumer("step").grant(30).unwrap());
+        assert!(block_on(waiting).is_ok());
     });
 }

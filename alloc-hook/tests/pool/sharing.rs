@@ -178,3 +178,12 @@ const _: () = {
     const fn is_portable<T: Send + Sync + Unpin + UnwindSafe + RefUnwindSafe>() {}
     is_portable::<(Pool, Task, Grant, Page, Closed, retry_coverage::RetryFailure<u8>)>();
 };
+
+#[test]
+fn a_callback_that_frees_a_little_each_time_is_called_until_there_is_room() {
+    let pool = patient_pool(1000);
+    let task = pool.task();
+    let _cache = cache(&task, &[1; 1000]);
+    let grant = task.consumer("step").grant(900);
+    assert_eq!((grant.is_ok(), task.held()), (true, 1000));
+}

@@ -95,6 +95,8 @@ pub struct Step {
     pub(super) loops: u32,
     /// What the task would have held, had a request that could not wait been met.
     pub(super) missed: usize,
+    /// The consumer that made that request, and that a future therefore waits for.
+    pub(super) missed_by: Option<ConsumerId>,
     /// Why an async wait ended with no room. The next request that cannot wait fails with this.
     pub wait_ended_by: Option<Cause>,
 }

@@ -103,6 +103,10 @@ impl Line {
         self.order.first()
     }
 
+    pub(super) fn has_followers(&self) -> bool {
+        self.order.late() != self.head()
+    }
+
     pub fn outcome(&self, waiter: WaiterId) -> Option<Result<usize, Cause>> {
         self.waiters[waiter].outcome
     }
@@ -205,7 +209,7 @@ impl PoolState {
         for at in (0..self.tasks[task].waiters.len()).rev() {
             let waiter = self.tasks[task].waiters[at];
             let booked = self.line.waiters[waiter].want.booking.map(|(consumer, _)| consumer);
-            if consumer.is_none() || consumer == booked {
+            if consumer.is_none() || consumer == booked.or(self.tasks[task].step.missed_by) {
                 self.end_wait(waiter, Err(cause));
             }
         }

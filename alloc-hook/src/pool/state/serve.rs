@@ -3,6 +3,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::line::Waiter;
 use super::{PoolState, WaiterId, Want};
 use crate::Cause;
 
@@ -78,6 +79,14 @@ impl PoolState {
         let standstill = self.line.standstill(head, now);
         if standstill >= IDLE.min(timeout / 2) {
             self.crowd.idle = self.sums.running;
+            // Only the head spills, and a future that is kept but not polled never would.
+            let Waiter { want, alarm, .. } = &self.line.waiters[head];
+            let is_deaf = want.booking.is_none() && alarm.is_none() && !self.is_spilling_for(task);
+            if is_deaf && self.line.has_followers() {
+                self.line.moved_at = Some(now);
+                self.end_wait(head, Err(Cause::RollBack));
+                return self.serve();
+            }
         }
         if standstill >= self.grace(task) {
             if self.free() < least {

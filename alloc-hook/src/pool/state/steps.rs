@@ -158,9 +158,9 @@ impl PoolState {
     }
 
     /// Refuses a request that cannot wait.
-    pub fn miss(&mut self, task: TaskId, least: usize) -> Cause {
-        let TaskState { held, step, .. } = &mut self.tasks[task];
-        step.missed = held.saturating_add(least);
+    pub fn miss(&mut self, consumer: ConsumerId, least: usize) -> Cause {
+        let TaskState { held, step, .. } = &mut self.tasks[self.consumers[consumer].task];
+        (step.missed, step.missed_by) = (held.saturating_add(least), Some(consumer));
         let cause = if step.missed > self.limit { Cause::Split } else { Cause::RollBack };
         self.crowd.is_crowded |= step.is_async() && cause == Cause::RollBack;
         step.wait_ended_by.take().unwrap_or(cause)
@@ -168,8 +168,11 @@ impl PoolState {
 
     /// An async attempt has failed. Gives the bytes that it lacked, if waiting could bring them.
     pub fn after_miss(&mut self, task: TaskId) -> Option<usize> {
-        let missed =
-            Some(self.tasks[task].step.missed).filter(|it| (1..=self.limit).contains(it))?;
+        let Step { missed, missed_by, .. } = self.tasks[task].step;
+        let is_cancelled =
+            |consumer| self.consumers.get(consumer).is_some_and(|it| it.is_cancelled);
+        ((1..=self.limit).contains(&missed) && !missed_by.is_some_and(is_cancelled))
+            .then_some(())?;
         self.give_way(task, Some(missed));
         self.begin_request(task);
         Some(missed.saturating_sub(self.tasks[task].held))
