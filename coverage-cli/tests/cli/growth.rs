@@ -169,3 +169,39 @@ fn wrong_sizes_are_explained() {
         sandbox.cli(&format!("growth {words}")).exits(2).tells(cause);
     }
 }
+
+#[test]
+fn a_block_in_proportion_to_sizes_that_double_hides_no_faster_growth() {
+    let sandbox = Sandbox::new();
+    for size in [25_000, 50_000, 100_000] {
+        let most = 16 * size + size * size / 10_000;
+        sandbox.write(
+            &format!("{size}.csv"),
+            csv(&[row("db::join (src/a.rs:1)", 16 * size).with("most_bytes", most)]),
+        );
+    }
+    let report = growth(&sandbox, &[25_000, 50_000, 100_000], "", 0);
+    assert_eq!(report.sites()[0]["growth"], "faster_than_linear");
+}
+
+#[test]
+fn a_fixed_block_on_one_line_does_not_hide_growth_on_another() {
+    let sandbox = Sandbox::new();
+    for size in [100, 200] {
+        let line =
+            |line, most| row(&format!("db::load (src/a.rs:{line})"), most).with("most_bytes", most);
+        sandbox.write(&format!("{size}.csv"), csv(&[line(1, 1 << 20), line(2, 8 * size)]));
+    }
+    let report = growth(&sandbox, &[100, 200], "--max-projected 7MB", 1);
+    assert_eq!(
+        (&report.sites()[0]["line"], &report.sites()[0]["projected_bytes"]),
+        (&2.into(), &8_000_000.into())
+    );
+}
+
+#[test]
+fn sizes_in_another_order_than_the_files_pass_no_gate() {
+    let growth = sandbox_with(&[(10, 100), (30, 300)]);
+    let growth = growth.cli("growth 30.csv 10.csv --sizes 10,30 --at 1M --max-projected 1MB");
+    growth.exits(4).tells("in the order of the files");
+}

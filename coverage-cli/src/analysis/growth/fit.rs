@@ -117,10 +117,15 @@ fn has_levelled_off(points: &[Point]) -> bool {
 }
 
 /// Whether the largest block grows, and only by powers of two, as that of a `Vec` or a map does.
+///
+/// A block in proportion to the size has the same share to spare in each run, so none is allowed for.
 fn doubles(points: &[Point]) -> bool {
     let doublings = |point: &Point| (point.block / points[0].block).log2();
     points.iter().map(doublings).all(|times| (times - times.round()).abs() < 0.015)
         && points.iter().map(doublings).any(|times| times > 0.5)
+        && points
+            .iter()
+            .any(|point| (doublings(point) - (point.size / points[0].size).log2()).abs() >= 0.015)
 }
 
 /// Whether a later stretch is steeper than an earlier one, by more than noise and spare capacity

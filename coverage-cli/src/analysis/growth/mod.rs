@@ -5,9 +5,12 @@ mod fit;
 use std::cmp::Reverse;
 
 use indexmap::IndexMap;
+use retry_coverage::format::KINDS;
+use retry_coverage::format::row::Numbers;
 
 use super::Analysis;
 use super::site::Site;
+use crate::words::size;
 use fit::Point;
 pub use fit::{Fit, Shape};
 
@@ -19,6 +22,8 @@ pub struct Run<'a> {
 pub struct Trend<'a> {
     /// As it is in the largest run that has it.
     pub site: &'a Site<'a>,
+    pub file: Option<&'a str>,
+    pub line: Option<u32>,
     /// For each run, the most that it held. `None` if the run did not reach it.
     pub most: Vec<Option<u64>>,
     pub fit: Fit,
@@ -48,7 +53,9 @@ impl<'a> Growth<'a> {
         }
         let mut trends = Vec::from_iter(sites.values().filter_map(|found| trend(runs, found, at)));
         trends.sort_by_key(|trend| (Reverse(trend.projected), trend.site.kind, &trend.site.id));
-        Self { runs, at, trends, problems: runs.iter().flat_map(problems).collect() }
+        let problems =
+            runs.iter().flat_map(problems).chain(runs.windows(2).filter_map(out_of_order));
+        Self { runs, at, trends, problems: problems.collect() }
     }
 
     pub fn growing(&self) -> impl Iterator<Item = &Trend<'a>> + Clone {
@@ -56,24 +63,49 @@ impl<'a> Growth<'a> {
     }
 }
 
+/// That of the whole site, unless a fixed block on one line hides the growth of another.
 fn trend<'a>(runs: &[Run<'_>], found: &[Option<&'a Site<'a>>], at: u64) -> Option<Trend<'a>> {
-    let most = Vec::from_iter(found.iter().map(|site| (*site)?.numbers.most_bytes));
-    let point = |(run, site): (&Run<'_>, &Option<&Site<'_>>)| {
-        let numbers = (*site)?.numbers;
-        let most = numbers.most_bytes.filter(|&most| most > 0)?;
-        let block = numbers.max_bytes.unwrap_or(most).min(most);
-        Some(Point { size: run.size as f64, most: most as f64, block: block as f64 })
+    let site = found.iter().rev().find_map(|site| *site)?;
+    let fit = |(file, line), numbers_of: &dyn Fn(&Site<'_>) -> Option<Numbers>| {
+        let numbers = Vec::from_iter(found.iter().map(|site| numbers_of((*site)?)));
+        let point = |(run, numbers): (&Run<'_>, &Option<Numbers>)| {
+            let most = (*numbers)?.most_bytes.filter(|&most| most > 0)?;
+            let block = (*numbers)?.max_bytes.unwrap_or(most).min(most);
+            Some(Point { size: run.size as f64, most: most as f64, block: block as f64 })
+        };
+        let points = Vec::from_iter(runs.iter().zip(&numbers).filter_map(point));
+        points.first()?;
+        let fit = Fit::of(&points, runs.last()?.size as f64);
+        Some(Trend {
+            site,
+            file,
+            line,
+            most: numbers.iter().map(|numbers| (*numbers)?.most_bytes).collect(),
+            fit,
+            error: (points.len() > 2 && fit.shape != Shape::Constant).then(|| fit.error(&points)),
+            projected: fit.at(at as f64).round() as u64,
+        })
     };
-    let points = Vec::from_iter(runs.iter().zip(found).filter_map(point));
-    points.first()?;
-    let fit = Fit::of(&points, runs.last()?.size as f64);
-    Some(Trend {
-        site: found.iter().rev().find_map(|site| *site)?,
-        most,
-        fit,
-        error: (points.len() > 2 && fit.shape != Shape::Constant).then(|| fit.error(&points)),
-        projected: fit.at(at as f64).round() as u64,
-    })
+    let whole = fit((site.file(), site.line()), &|site| Some(site.numbers))?;
+    let lines = site.lines.iter().map(|it| (it.file, it.line)).filter_map(|place| {
+        fit(place, &|site| Some(site.lines.iter().find(|it| (it.file, it.line) == place)?.numbers))
+    });
+    let hidden = lines.filter(|line| {
+        line.most.iter().flatten().count() > 1 && line.projected / 2 > whole.projected
+    });
+    hidden.max_by_key(|line| line.projected).or(Some(whole))
+}
+
+/// What a site holds may fall as the input grows, if it begins to spill. What is allocated in all does not.
+fn out_of_order(pair: &[Run<'_>]) -> Option<String> {
+    let bytes = |run: &Run<'_>| {
+        KINDS.iter().map(|&kind| run.analysis.totals(kind).bytes()).fold(0, u64::saturating_add)
+    };
+    let [less, more] = [&pair[0], &pair[1]].map(bytes);
+    (more < less - less / 4).then(|| format!(
+        "the run at size {} allocated {}, and that at size {} only {}; give --sizes in the order of the files",
+        pair[0].size, size(less), pair[1].size, size(more)
+    ))
 }
 
 fn problems(Run { size, analysis }: &Run<'_>) -> Vec<String> {
@@ -84,7 +116,7 @@ fn problems(Run { size, analysis }: &Run<'_>) -> Vec<String> {
             "it has no `most_bytes`, only lower bounds; record it again with this release".into(),
         );
     }
-    let totals = retry_coverage::format::KINDS.map(|kind| analysis.totals(kind));
+    let totals = KINDS.map(|kind| analysis.totals(kind));
     if totals.iter().all(|totals| totals.sites == 0 && totals.covered.count == 0) {
         found.push("the product's code allocated nothing; check the workload, `--own` and `--include-tests`".into());
     }

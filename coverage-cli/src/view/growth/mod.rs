@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::figures;
 use crate::analysis::growth::{Growth, Shape, Trend};
 use crate::console::{BAD, BOLD, DIM};
+use crate::site_name::place;
 use crate::words::{counted, size};
 use plot::Plot;
 
@@ -36,7 +37,7 @@ impl<'a> From<&Trend<'a>> for Row<'a> {
         let runs = trend.most.iter().flatten().count();
         Self {
             function: &site.function,
-            place: site.place(),
+            place: place(trend.file, trend.line),
             kind: site.kind.as_str(),
             projected: size(trend.projected),
             runs: trend.most.iter().map(|most| most.map_or("-".into(), size)).collect(),
@@ -123,8 +124,8 @@ pub fn json(growth: &Growth<'_>) -> Result<String> {
             "kind": site.kind.as_str(),
             "status": site.status.name(),
             "function": site.function,
-            "file": site.file(),
-            "line": site.line(),
+            "file": trend.file,
+            "line": trend.line,
             "in_test": site.in_test,
             "on_failure": site.on_failure.known_name(),
             "most_bytes": trend.most,
