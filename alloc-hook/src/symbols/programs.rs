@@ -13,8 +13,10 @@ const BUILDERS: &str = "rustc clippy-driver cc c++ gcc g++ cpp clang clang++ nvc
     pkg-config pkgconf git protoc";
 
 const RUNNERS: &str = "cargo cargo-nextest cargo-hack cargo-make rustup rustdoc retry-coverage make \
-    gmake ninja cmake ctest bazel just sh bash dash zsh ksh fish busybox coreutils env time timeout \
+    gmake ninja cmake ctest bazel just busybox coreutils env time timeout \
     nice nohup setsid stdbuf taskset flock sudo xargs find";
+
+const SHELLS: &str = "sh bash dash zsh ksh fish";
 
 const UTILITIES: &str = "[ awk basename cat chmod cmp comm cp cut date dd df diff dirname du echo \
     expr false gawk getconf grep gzip head hostname id install kill ldconfig ln ls mawk md5sum \
@@ -27,6 +29,8 @@ pub enum Tool {
     Builder,
     /// It may start the user's programs.
     Runner,
+    /// A runner that is nearly always there to start them.
+    Shell,
     /// A command of the system's that scripts use. It is left out if another tool started it.
     Utility,
 }
@@ -55,6 +59,7 @@ impl Project {
             _ if is_in(BUILDERS, untargeted.map_or(unversioned, |(_, tool)| tool)) => {
                 Some(Tool::Builder)
             }
+            _ if is_in(SHELLS, unversioned) => Some(Tool::Shell),
             _ if is_in(RUNNERS, unversioned) => Some(Tool::Runner),
             _ if is_installed(program) && is_in(UTILITIES, name) => Some(Tool::Utility),
             _ => None,

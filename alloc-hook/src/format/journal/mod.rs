@@ -27,9 +27,14 @@ pub enum Loss {
     Missed = 16,
     Damaged = 32,
     OutOfMemory = 64,
+    OtherUser = 128,
 }
 
-const LOSSES: [(Loss, &str); 7] = [
+const LOSSES: [(Loss, &str); 8] = [
+    (
+        Loss::OtherUser,
+        "a child was started as another user, who may not load the recorder; run the tests as that user",
+    ),
     (Loss::Panicked, "the recorder panicked and stopped; please report this"),
     (
         Loss::TooMany,

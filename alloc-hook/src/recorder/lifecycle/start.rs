@@ -84,6 +84,7 @@ fn wait_for_start() {
 }
 
 fn start() -> Option<()> {
+    health::note_stderr();
     let settings = settings::get();
     unwind::choose(settings.unwinder);
     if settings.plan.is_some() {

@@ -33,6 +33,8 @@ impl JournalFile {
     /// Also returns the header's byte of losses, which can be set without a lock or disk space.
     pub fn create(path: PathBuf) -> io::Result<(Self, &'static AtomicU8)> {
         let file = OpenOptions::new().read(true).write(true).create_new(true).open(&path)?;
+        // The header's mapping keeps this lock, in forked children too, so `run` can wait for them.
+        let _ = file.try_lock_shared();
         let header = Box::leak(Box::new(map(&file, 0, HEADER.len())?));
         header.copy_from_slice(&HEADER);
         // SAFETY: the mapping is leaked, and this is the only use of that byte from now on.

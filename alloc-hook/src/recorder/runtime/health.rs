@@ -19,6 +19,8 @@ struct Health {
     /// Those from before there was a journal.
     early_losses: AtomicU8,
     has_warned: AtomicBool,
+    /// The file that was stderr at the start.
+    stderr: OnceLock<Option<(libc::dev_t, libc::ino_t)>>,
     is_forked_child: AtomicBool,
 }
 
@@ -27,12 +29,19 @@ static HEALTH: Health = Health {
     losses: OnceLock::new(),
     early_losses: AtomicU8::new(0),
     has_warned: AtomicBool::new(false),
+    stderr: OnceLock::new(),
     is_forked_child: AtomicBool::new(false),
 };
 
+pub fn note_stderr() {
+    HEALTH.stderr.get_or_init(process::stderr_identity);
+}
+
 /// Prints the process's one warning. This allocates, so the reentrancy guard must be set.
 pub fn warn(message: fmt::Arguments<'_>) {
-    if !HEALTH.has_warned.swap(true, Relaxed) {
+    // A program that has closed stderr may have opened its data as that descriptor.
+    let is_same = HEALTH.stderr.get().is_none_or(|&first| first == process::stderr_identity());
+    if is_same && !HEALTH.has_warned.swap(true, Relaxed) {
         let message = message.to_string();
         process::write_stderr(&format!("retry-coverage: warning: {}\n", visible(&message)));
     }

@@ -1,9 +1,10 @@
 //! A mutex that an allocator can take.
 
-use std::sync::{Mutex, TryLockError};
+use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
 use super::guard;
+use crate::recorder::sys::stack;
 
 /// How long the exit handler waits for a lock, whose holder a signal handler may have stopped.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -19,7 +20,14 @@ impl<T> Lock<T> {
     }
 
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
-        guard::run_locking(|| work(&mut *self.0.lock().ok()?))
+        guard::run_locking(|| work(&mut *self.0.try_lock().ok().or_else(|| self.wait())?))
+    }
+
+    #[cold]
+    fn wait(&self) -> Option<MutexGuard<'_, T>> {
+        let mut taken = None;
+        stack::at_home(&mut || taken = self.0.lock().ok());
+        taken
     }
 
     /// Like [`Self::with`], but gives up instead of waiting.

@@ -12,8 +12,8 @@ use object::NativeEndian;
 use object::read::elf::NoteIterator;
 
 use super::fork_gate::ForkGate;
-use super::own_library;
 use super::process::{OWN_BINARY, registered};
+use super::{own_library, stack};
 use crate::format::journal::Module;
 use crate::preloaded::is_interposed;
 
@@ -124,9 +124,11 @@ pub fn each_loaded(visit: Visit<'_>) {
         let is_library = std::mem::replace(&mut is_past_first, true);
         visit(Loaded { name: loaded.name.filter(|_| is_library), ..loaded })
     };
-    LOADER.gate.pass(|| {
-        // SAFETY: `visit` outlives the call, and the callback casts it back to its own type.
-        unsafe { libc::dl_iterate_phdr(Some(callback), (&raw mut visit).cast()) };
+    stack::at_home(&mut || {
+        LOADER.gate.pass(|| {
+            // SAFETY: `visit` outlives the call, and the callback casts it back to its own type.
+            unsafe { libc::dl_iterate_phdr(Some(callback), (&raw mut visit).cast()) };
+        })
     });
 }
 

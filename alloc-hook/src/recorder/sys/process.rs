@@ -47,6 +47,15 @@ pub fn memory_status(field: &str) -> Option<u64> {
     Some(value.strip_suffix("kB")?.trim().parse::<u64>().ok()? << 10)
 }
 
+/// The device and inode of the file that is stderr now.
+pub fn stderr_identity() -> Option<(libc::dev_t, libc::ino_t)> {
+    // SAFETY: all zeroes is a valid `stat`, which is valid for writing.
+    unsafe {
+        let mut about = std::mem::zeroed();
+        (libc::fstat(libc::STDERR_FILENO, &mut about) == 0).then_some((about.st_dev, about.st_ino))
+    }
+}
+
 /// Writes past std's stderr, whose lock the allocating code may hold.
 ///
 /// A closed pipe or a file at its size limit raises a signal, which must not reach the program.

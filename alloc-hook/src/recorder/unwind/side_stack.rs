@@ -3,7 +3,7 @@
 use crate::recorder::runtime::Lock;
 use crate::recorder::sys::stack::GuardedStack;
 
-/// The work takes a small part of this. The rest is for a signal handler that interrupts it.
+/// The work takes a small part of this, and only that part is ever resident.
 const BYTES: usize = 1 << 20;
 /// Any more are unmapped after their use.
 const MOST_KEPT: usize = 8;

@@ -9,6 +9,7 @@ mod variable;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::Arc;
@@ -180,6 +181,8 @@ fn wait_for_stragglers(journals: &[PathBuf]) {
         let pid = journal::id_of(path).and_then(|id| id.split('-').next());
         // A process that has ended has no program, even before it is waited for.
         pid.is_some_and(|pid| std::fs::read_link(format!("/proc/{pid}/exe")).is_ok())
+            // A forked child has its parent's lock.
+            || File::open(path).is_ok_and(|it| matches!(it.try_lock(), Err(TryLockError::WouldBlock)))
     };
     let since = Instant::now();
     while journals.iter().any(is_running) && since.elapsed() < STRAGGLER_TIMEOUT {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use retry_coverage::format::journal::Journal;
 use retry_coverage::format::unseen::{self, Cause};
 use retry_coverage::format::variables;
-use retry_coverage::symbols::programs::Project;
+use retry_coverage::symbols::programs::{Project, Tool};
 
 use super::library::Library;
 use super::variable;
@@ -77,9 +77,11 @@ impl Preload {
         let (linked, preloaded): (Vec<_>, Vec<_>) =
             journals.iter().partition(|it| it.root.is_none());
         let list = fs::read(unseen::path_beside(csv)).unwrap_or_default();
-        let unseen = unseen::parse(&list).filter(|(_, path)| {
+        let unseen = unseen::parse(&list).filter(|(cause, path)| {
             let records_itself = linked.iter().any(|journal| program(journal) == Some(path));
-            project.tool(path).is_none() && !records_itself
+            // What a shell starts has its environment.
+            let hides_others = |tool| tool == Tool::Shell && *cause == Cause::Environment;
+            project.tool(path).is_none_or(hides_others) && !records_itself
         });
         let unseen = unseen.map(|(cause, path)| {
             let why = match cause {

@@ -1,5 +1,7 @@
 //! What `--preload` cannot see is named, and never passes for clean.
 
+use std::os::unix::fs::MetadataExt;
+
 use super::{allocating_in, c_project, compile};
 use crate::support::Sandbox;
 
@@ -117,4 +119,57 @@ fn a_library_that_binds_to_libc_directly_is_named() {
         .cli("run --preload -- ./app deep")
         .exits(4)
         .tells("libplugin.so was loaded with RTLD_DEEPBIND");
+}
+
+#[test]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+fn each_way_to_start_a_child_or_load_a_library_unseen_is_named() {
+    let source = r#"
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <fcntl.h>
+        #include <spawn.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main(int status, char **words) {
+            char *kid[] = {"kid", NULL}, *none[] = {NULL};
+            posix_spawn_file_actions_t actions;
+            free(malloc(1));
+            switch (*words[1]) {
+            case 's': return clearenv() || system("bin/kid");
+            case 'p': return clearenv() || pclose(popen("bin/kid", "w"));
+            case 'm': return !dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_NOW);
+            case 'l': if (!fork()) _exit(execle("bin/kid", "1", "2", "3", "4", "5", "6", "7", "8", NULL, none)); break;
+            case 'k': if (!fork()) _exit(execle("bin/kid", "kid", NULL, environ)); break;
+            case 'f': if (!fork()) _exit(fexecve(open("bin/kid", O_RDONLY), kid, none)); break;
+            case 'u': if (!fork()) _exit(setuid(65534) || execl("/bin/true", "true", NULL)); break;
+            case 'd': if (!fork()) usleep(200000), free(malloc(9)); return 0;
+            case 'c':
+                posix_spawn_file_actions_init(&actions);
+                posix_spawn_file_actions_addchdir_np(&actions, "bin");
+                posix_spawn(&status, "./kid", &actions, NULL, kid, none);
+            }
+            wait(&status);
+            return status != 0;
+        }"#;
+    let sandbox = c_project(source);
+    compile(&sandbox, "bin/kid.c", &allocating_in("hole"), "-o bin/kid");
+    let (shell, kid) = ("sh was started with a cleared", "kid was started with a cleared");
+    let mut cases = vec![
+        ("s", shell),
+        ("p", shell),
+        ("l", kid),
+        ("f", kid),
+        ("c", kid),
+        ("m", "libm.so.6 was loaded with dlmopen"),
+        ("d", "a forked child allocated"),
+    ];
+    let is_root = std::fs::metadata(sandbox.path("app")).unwrap().uid() == 0;
+    cases.extend(is_root.then_some(("u", "started as another user")));
+    for (case, cause) in cases {
+        sandbox.cli(&format!("run --preload -- ./app {case}")).exits(4).tells(cause);
+    }
+    sandbox.cli("run --preload -- ./app k").exits(0);
 }

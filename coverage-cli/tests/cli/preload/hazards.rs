@@ -152,3 +152,89 @@ fn a_librarys_constructor_and_destructor_are_counted() {
     let report = record(&sandbox, "./app");
     assert_eq!([report.figures("early"), report.figures("late")], [[1, 77], [1, 99]]);
 }
+
+/// Allocates from 2 to the power of `depth` stacks.
+const TREE: &str = "#define _GNU_SOURCE\n#include <stdlib.h>\n\
+    void tree(int depth) { if (depth) { tree(depth - 1); tree(depth - 1); } else free(malloc(8)); }\n";
+
+#[test]
+fn a_collector_that_stops_threads_finds_each_on_its_own_stack_and_none_stuck() {
+    let source = r#"
+        #include <pthread.h>
+        #include <semaphore.h>
+        #include <signal.h>
+        #include <unistd.h>
+        static sem_t stopped, resumed;
+        static __thread char *base;
+        static _Atomic int strays, ready, done;
+        static void stop(int number) {
+            strays += (size_t)(base - (char *)&number) > 1 << 16;
+            sem_post(&stopped);
+            while (sem_wait(&resumed)) {}
+            sem_post(&stopped);
+        }
+        static void *work(void *depth) {
+            base = (char *)&depth, ready++;
+            tree((long)depth);
+            for (done++; done;) pause();
+            return NULL;
+        }
+        int main(void) {
+            pthread_t threads[3];
+            sem_init(&stopped, 0, 0), sem_init(&resumed, 0, 0), signal(SIGUSR1, stop);
+            for (long i = 0; i < 3; i++) pthread_create(&threads[i], NULL, work, (void *)(9 + i));
+            while (ready < 3) {}
+            for (; done < 3; usleep(50)) {
+                for (int i = 0; i < 3; i++) pthread_kill(threads[i], SIGUSR1), sem_wait(&stopped);
+                for (int i = 0; i < 3; i++) sem_post(&resumed);
+                for (int i = 0; i < 3; i++) sem_wait(&stopped);
+            }
+            return strays != 0;
+        }"#;
+    let report = record(&c_project(&format!("{TREE}{source}")), "./app");
+    assert_eq!(report.figures("tree"), [7 << 9, 7 << 12]);
+}
+
+#[test]
+fn a_thread_with_little_stack_left_can_start_a_program() {
+    let source = r#"
+        #include <pthread.h>
+        #include <spawn.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        static void *start(void *unused) {
+            pthread_attr_t own;
+            size_t size;
+            char *low, *words[] = {"true", NULL};
+            pthread_getattr_np(pthread_self(), &own), pthread_attr_getstack(&own, (void **)&low, &size);
+            volatile char used[(char *)&unused - low - 4000];
+            int status = used[0] = 0;
+            if (posix_spawnp(&status, "true", NULL, NULL, words, environ) || wait(&status) < 0 || status) exit(1 + used[0]);
+            return NULL;
+        }
+        int main(void) {
+            pthread_t thread;
+            tree(0);
+            return pthread_create(&thread, NULL, start, NULL) || pthread_join(thread, NULL);
+        }"#;
+    let sandbox = Sandbox::new();
+    compile(&sandbox, "app.c", &format!("{TREE}{source}"), "-o app -Wl,-z,now");
+    assert_eq!(record(&sandbox, "./app").figures("tree"), [1, 8]);
+}
+
+#[test]
+fn a_warning_never_goes_into_a_file_that_has_taken_the_place_of_stderr() {
+    let source = r#"
+        #include <fcntl.h>
+        #include <sys/resource.h>
+        #include <unistd.h>
+        int main(void) {
+            tree(0), close(2);
+            if (open("data", O_WRONLY | O_CREAT, 0666) != 2 || write(2, "rows", 4) != 4) return 1;
+            setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3}), tree(11);
+            return 0;
+        }"#;
+    let sandbox = c_project(&format!("{TREE}{source}"));
+    sandbox.cli("run --preload -- ./app").exits(4).tells("could not be written");
+    assert_eq!(sandbox.read("data"), "rows");
+}

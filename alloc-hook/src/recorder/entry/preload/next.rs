@@ -18,13 +18,13 @@ thread_local! {
 /// Writes a function for each, which gives the value after `else` while they are being looked up.
 /// Before glibc 2.34, `dlsym` allocates, and copes with a failure.
 macro_rules! next {
-    ($($name:ident($($argument:ident: $type:ty),*) -> $output:ty, else $meanwhile:expr;)*) => {
+    ([$($jumped:ident),*] $($name:ident($($argument:ident: $type:ty),*) -> $output:ty, else $meanwhile:expr;)*) => {
         #[allow(non_camel_case_types)]
         #[derive(Clone, Copy)]
-        pub enum Function { $($name,)* dlopen, execl, execle, execlp }
+        pub enum Function { $($name,)* $($jumped,)* }
 
         const NAMES: &[&str] =
-            &[$(concat!(stringify!($name), "\0"),)* "dlopen\0", "execl\0", "execle\0", "execlp\0"];
+            &[$(concat!(stringify!($name), "\0"),)* $(concat!(stringify!($jumped), "\0"),)*];
 
         $(
             /// # Safety
@@ -44,6 +44,8 @@ macro_rules! next {
 }
 
 next! {
+    // These are only jumped to.
+    [dlopen, dlmopen, execl, execle, execlp, system, popen]
     malloc(size: usize) -> *mut u8, else ptr::null_mut();
     calloc(count: usize, size: usize) -> *mut u8, else ptr::null_mut();
     realloc(block: *mut u8, size: usize) -> *mut u8, else ptr::null_mut();
@@ -56,6 +58,7 @@ next! {
     setenv(name: *const c_char, value: *const c_char, overwrite: c_int) -> c_int, else -1;
     unsetenv(name: *const c_char) -> c_int, else -1;
     execve(path: *const c_char, words: Strings, variables: Strings) -> c_int, else -1;
+    fexecve(file: c_int, words: Strings, variables: Strings) -> c_int, else -1;
     execvpe(name: *const c_char, words: Strings, variables: Strings) -> c_int, else -1;
     posix_spawn(pid: *mut c_void, path: *const c_char, actions: *const c_void, attributes: *const c_void, words: Strings, variables: Strings) -> c_int, else libc::ENOSYS;
     posix_spawnp(pid: *mut c_void, name: *const c_char, actions: *const c_void, attributes: *const c_void, words: Strings, variables: Strings) -> c_int, else libc::ENOSYS;

@@ -32,7 +32,8 @@ extern "C" fn loaded() {
         } else {
             let list = unseen::path_beside(&path(OUT)?).into_os_string().into_vec();
             let library = loader::holding((loaded as *const ()).addr(), |it| it.describe().path)?;
-            PRELOAD.children.set(Children { list: CString::new(list).ok()?, library }).ok()?;
+            let (list, library) = (CString::new(list).ok()?, CString::new(library).ok()?);
+            PRELOAD.children.set(Children { list, library }).ok()?;
         }
         Some(())
     });

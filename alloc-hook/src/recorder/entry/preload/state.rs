@@ -20,7 +20,7 @@ pub struct Children {
     /// The file in which to list it.
     pub list: CString,
     /// This library, as `LD_PRELOAD` names it.
-    pub library: String,
+    pub library: CString,
 }
 
 /// Lasts as long as the process, and takes no lock.
