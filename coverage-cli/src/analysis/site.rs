@@ -129,11 +129,10 @@ impl<'a> Site<'a> {
     /// The row whose `test` is the most use: the worst that a test reached.
     pub fn witness(&self) -> &'a Entry {
         let entries = self.members.iter().map(|member| member.entry);
-        let any = entries.clone().max_by_key(|entry| test_rank(&entry.test));
         (entries.clone().find(|entry| !entry.command.is_empty() && is_test_name(&entry.test)))
-            .or(entries.clone().find(|entry| !entry.command.is_empty()))
-            .or(entries.clone().find(|entry| is_test_name(&entry.test)))
-            .or(any)
+            .or_else(|| entries.clone().find(|entry| !entry.command.is_empty()))
+            .or_else(|| entries.clone().find(|entry| is_test_name(&entry.test)))
+            .or_else(|| entries.max_by_key(|entry| test_rank(&entry.test)))
             .unwrap_or(self.members[0].entry)
     }
 

@@ -97,7 +97,16 @@ impl Dataset {
                 entry.on_failure,
             )
         }
-        self.entries.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
+        // Most of the order is settled by a short key, without a visit to every stack's memory.
+        let start = |entry: &Entry| {
+            let status = entry.status.as_ref().map_or(u8::MAX, |&known| known as u8);
+            let frame = |depth| entry.stack.get(depth).map_or(0, |id: &FrameId| id.0 + 1);
+            (status, entry.status.is_ok().then(|| (entry.kind, [0, 1].map(frame))))
+        };
+        self.entries.sort_by_cached_key(start);
+        for alike in self.entries.chunk_by_mut(|a, b| start(a) == start(b)) {
+            alike.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
+        }
     }
 
     pub fn with_status(&self, status: Status) -> impl Iterator<Item = &Entry> + Clone {

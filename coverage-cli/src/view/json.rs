@@ -112,6 +112,7 @@ struct LineRecord<'a> {
 
 impl<'a> SiteRecord<'a> {
     fn of(site: &'a Site<'a>, analysis: &Analysis<'_>) -> Self {
+        let witness = site.witness();
         Self {
             kind: site.kind.as_str(),
             status: site.status.name(),
@@ -121,9 +122,9 @@ impl<'a> SiteRecord<'a> {
             figures: site.numbers.into(),
             stacks: site.members.len(),
             labels: site.labels(),
-            test: &site.witness().test,
-            package: &site.witness().package,
-            command: site.witness().rerun(&analysis.data.frames),
+            test: &witness.test,
+            package: &witness.package,
+            command: witness.rerun(&analysis.data.frames),
             refused: site.was_refused(),
             in_test: site.in_test,
             on_failure: site.on_failure.known_name(),

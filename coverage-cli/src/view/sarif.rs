@@ -5,6 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use retry_coverage::format::row::Status;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::advice::{BE_FALLIBLE, cover};
@@ -21,6 +23,22 @@ const FRAMES: usize = 20;
 const NOT_IN_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
+#[derive(Serialize)]
+struct Log {
+    #[serde(rename = "$schema")]
+    schema: &'static str,
+    version: &'static str,
+    runs: [Run; 1],
+}
+
+#[derive(Serialize)]
+struct Run {
+    #[serde(flatten)]
+    rest: Value,
+    /// As text, which takes a twentieth of the memory.
+    results: Vec<Box<RawValue>>,
+}
+
 /// Each site comes with the part of it to point at.
 pub fn write<'a>(
     analysis: &Analysis<'_>,
@@ -35,23 +53,26 @@ pub fn write<'a>(
         .iter()
         .map(|problem| json!({ "level": "error", "message": message(problem) }));
     let repository = Repository::of(analysis);
-    let log = json!({
-        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
-        "version": "2.1.0",
-        "runs": [{
-            "tool": { "driver": {
-                "name": "retry-coverage",
-                "version": env!("CARGO_PKG_VERSION"),
-                "rules": [
-                    rule(Status::Uncovered, "Allocation outside every retry scope", "If it fails, the job dies. Each result says how to cover it."),
-                    rule(Status::Leaked, "Labelled memory that was live at exit", "Free it when its query ends, or allocate it outside the label."),
-                    rule(Status::AbortsInScope, "Allocation inside a retry scope that aborts on failure", &format!("No retry can help. To fix it, {BE_FALLIBLE}.")),
-                ],
-            } },
-            "invocations": [{ "executionSuccessful": analysis.health.is_complete(), "toolExecutionNotifications": problems.collect::<Vec<_>>() }],
-            "results": sites.take(RESULTS).map(|(site, part)| result(analysis, &repository, site, &part, level)).collect::<Vec<_>>(),
-        }],
+    let run = json!({
+        "tool": { "driver": {
+            "name": "retry-coverage",
+            "version": env!("CARGO_PKG_VERSION"),
+            "rules": [
+                rule(Status::Uncovered, "Allocation outside every retry scope", "If it fails, the job dies. Each result says how to cover it."),
+                rule(Status::Leaked, "Labelled memory that was live at exit", "Free it when its query ends, or allocate it outside the label."),
+                rule(Status::AbortsInScope, "Allocation inside a retry scope that aborts on failure", &format!("No retry can help. To fix it, {BE_FALLIBLE}.")),
+            ],
+        } },
+        "invocations": [{ "executionSuccessful": analysis.health.is_complete(), "toolExecutionNotifications": problems.collect::<Vec<_>>() }],
     });
+    let results = sites
+        .take(RESULTS)
+        .map(|(site, part)| to_raw_value(&result(analysis, &repository, site, &part, level)));
+    let log = Log {
+        schema: "https://json.schemastore.org/sarif-2.1.0.json",
+        version: "2.1.0",
+        runs: [Run { rest: run, results: results.collect::<Result<_, _>>()? }],
+    };
     files::write(path, |out| Ok(serde_json::to_writer(out, &log)?))
 }
 

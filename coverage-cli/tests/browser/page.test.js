@@ -228,6 +228,15 @@ test("30,000 stacks that do not compress fit in 5 MB, and the page says what it 
   });
 });
 
+test("the smallest stacks of a very large run are added up, and its figures stay exact", () => {
+  const stack = (at) => [`db::site${at % 2} (src/a.rs:${1 + (at % 2)})`, `db::a (src/b.rs:${1 + (at % 500)})`, `db::b (src/c.rs:${1 + Math.floor(at / 500)})`];
+  const rows = Array.from({ length: 204_800 }, (_, at) => ({ stack: stack(at), ...sized(1, 0) }));
+  return visit(`${report(csv(rows)).url}#site=HOST:db::site0`, async (page) => {
+    await shows(page, "#notices", "The smallest 154,800 stacks are added up");
+    await shows(page, "#detail", "100.0 MiB");
+  });
+});
+
 test("a name is found as it is displayed", () => {
   const rows = [{ stack: ["<engine::exec::Sort as engine::ops::Stream>::poll::{{closure}} (src/a.rs:1)"], ...sized(1, 1) }, ENGINE[2]];
   return visit(report(csv(rows)).url, async (page) => {

@@ -66,3 +66,20 @@ fn many_stacks_give_small_files_with_exact_totals_and_a_hint_at_gzip() {
     );
     assert!(folded.lines().any(|line| line.ends_with(" 2000") && line.contains(&name)));
 }
+
+#[test]
+fn stacks_that_all_differ_in_their_call_keep_only_their_site() {
+    let name = "f".repeat(2000);
+    let stack = |at| {
+        format!(
+            "dep::{name}{at} (dep-1.0.0/a.rs:1) -> db::site (src/a.rs:1) -> db::a (src/a.rs:2) -> db::b (src/a.rs:3)"
+        )
+    };
+    let sandbox = Sandbox::with_rows(&Vec::from_iter((1..=4000).map(|at| row(&stack(at), at))));
+    sandbox.cli("report out.csv").exits(0);
+    let folded = sandbox.report_file("uncovered_allocations_HOST.folded");
+    let widths =
+        folded.lines().map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap());
+    assert_eq!(widths.sum::<u64>(), 4000 * 4001 / 2);
+    assert!(folded.len() < 3_100_000 && folded.contains("left out];db::site "), "{}", folded.len());
+}

@@ -9,8 +9,7 @@ function drawNotices() {
   fill(byId("run"), processes ? `${count} · ${verdict}` : "The file does not say whether its run finished");
   const cut = data.shortened;
   const notes = present([warnings, cut &&
-    `To keep this page small, ${counted(cut.stacks, "stack")} show only the ${cut.callers} callers ` +
-    "nearest their site. " +
+    (cut.stacks ? `To keep this page small, ${counted(cut.stacks, "stack")} show only the ${cut.callers} callers nearest their site. ` : "") +
     (cut.summed ? `The smallest ${counted(cut.summed, "stack")} are added up by line, and show no callers or tests of their own. ` : "") +
     "Every figure is exact, and each site's worst stack is whole. " +
     "The CSV has every frame."]);
