@@ -6,21 +6,28 @@ use crate::format::function::canonical;
 use crate::format::injection::{EXIT_FAILURE, EXIT_SUCCESS};
 use crate::format::journal::Journal;
 
+/// Of two in one process, the greater says more.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Manner {
-    /// `exit` with status zero.
+    /// A test or `main` exits with status zero.
     Success,
-    /// A test or `main` reports an error that was returned to it.
+    /// A test or `main` exits with another, as it does when it returns an error.
+    ErrorStatus,
+    /// The product unwinds without a panic of its own. It may only pass on a test's.
+    Unwound,
+    /// A test or `main` panics on an error that was returned to it.
     ErrorReported,
-    /// Any other panic or exit: one in the product's code, or a failed assertion.
+    /// Any other panic: one in the product's code, or a failed assertion.
     Fault,
+    /// The product's code exits, with any status.
+    Quit,
 }
 
 /// A panic, or an exit.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ending {
     /// The program's frames, innermost first.
-    frames: Vec<String>,
+    pub frames: Vec<String>,
     pub manner: Manner,
 }
 
@@ -32,12 +39,12 @@ pub fn endings(journal: &Journal, symbols: &Symbols) -> Vec<Ending> {
         let Some(leaf) = key.subject.stack() else { continue };
         let all = Vec::from_iter(journal.stack(leaf).flat_map(|(node, _)| nodes[node]));
         let label = journal.name(key.label);
-        let hook = all.iter().rposition(|it| {
-            it.role == Role::Toolchain && function(it).ends_with("panic_with_hook")
-        });
-        let Some(start) = hook.or(matches!(label, EXIT_FAILURE | EXIT_SUCCESS).then_some(0)) else {
-            continue;
+        let in_std = |end| {
+            all.iter().rposition(|it| it.role == Role::Toolchain && function(it).ends_with(end))
         };
+        let (hook, resumed) = (in_std("panic_with_hook"), in_std("resume_unwind"));
+        let exit = matches!(label, EXIT_FAILURE | EXIT_SUCCESS).then_some(0);
+        let Some(start) = hook.or(resumed).or(exit) else { continue };
         let outside = &all[start..];
         let first = outside.iter().position(|it| matches!(it.role, Role::Program | Role::Harness));
         let is_outermost = first
@@ -47,20 +54,33 @@ pub fn endings(journal: &Journal, symbols: &Symbols) -> Vec<Ending> {
         let in_std = &outside[..first.unwrap_or(outside.len())];
         let carries_error = in_std.last().is_some_and(|it| function(it).ends_with("::panic_fmt"))
             || in_std.iter().any(|it| function(it) == "core::result::unwrap_failed");
-        let program = outside
-            .iter()
-            .take_while(|it| it.role != Role::Harness)
-            .filter(|it| it.role == Role::Program);
-        found.push(Ending {
-            frames: program.map(|it| it.text.clone()).collect(),
-            manner: match label {
-                EXIT_SUCCESS => Manner::Success,
-                _ if is_outermost && (hook.is_none() || carries_error) => Manner::ErrorReported,
-                _ => Manner::Fault,
-            },
-        });
+        let manner = match (hook, resumed) {
+            (Some(_), _) if is_outermost && carries_error => Manner::ErrorReported,
+            (Some(_), _) => Manner::Fault,
+            (_, Some(_)) if is_outermost => continue,
+            (_, Some(_)) => Manner::Unwound,
+            _ if !is_outermost => Manner::Quit,
+            _ if label == EXIT_SUCCESS => Manner::Success,
+            _ => Manner::ErrorStatus,
+        };
+        found.push(Ending { frames: program_frames(outside.iter().copied()), manner });
     }
     found
+}
+
+/// The program's frames of each request that was refused, innermost first.
+pub fn refused_stacks(journal: &Journal, symbols: &Symbols) -> Vec<Vec<String>> {
+    let nodes = symbols.of_nodes(journal);
+    let leaves =
+        journal.keys.iter().filter(|it| it.refused).filter_map(|it| it.key.subject.stack());
+    leaves
+        .map(|leaf| program_frames(journal.stack(leaf).flat_map(|(node, _)| nodes[node])))
+        .collect()
+}
+
+fn program_frames<'a>(stack: impl Iterator<Item = &'a Symbol>) -> Vec<String> {
+    let inside = stack.take_while(|it| it.role != Role::Harness);
+    inside.filter(|it| it.role == Role::Program).map(|it| it.text.clone()).collect()
 }
 
 fn function(symbol: &Symbol) -> &str {

@@ -33,7 +33,7 @@ use crate::format::frame::{CUT, Frame, UNKNOWN, dependency};
 use crate::format::journal::{CUT_MODULE, Journal, Module, Scope, ScopeId};
 use crate::format::runtimes;
 pub use callers::{Caller, Callers};
-pub use endings::{Ending, Manner, endings};
+pub use endings::{Ending, Manner, endings, refused_stacks};
 pub use failure::StdCall;
 pub use flaw::Flaw;
 pub use refusals::is_fixture;

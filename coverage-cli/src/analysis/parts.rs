@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use retry_coverage::format::frame::split_outside_brackets;
-use retry_coverage::format::row::{Numbers, is_test_name};
+use retry_coverage::format::row::{Numbers, OnFailure, is_test_name};
 
 use super::Analysis;
 use super::identity::canonical;
@@ -21,6 +21,8 @@ pub struct Part<'a> {
     pub file: Option<&'a str>,
     pub line: Option<u32>,
     pub numbers: Numbers,
+    /// The worst of its rows'.
+    pub on_failure: OnFailure,
     /// The worst of its rows that a test reached, or else the worst.
     pub witness: &'a Entry,
 }
@@ -32,6 +34,7 @@ impl<'a> Part<'a> {
             file: site.file(),
             line: site.line(),
             numbers: site.numbers,
+            on_failure: site.on_failure,
             witness: site.witness(),
         }
     }
@@ -79,9 +82,10 @@ impl<'a> Analysis<'a> {
             site.members.iter().filter(|member| site.in_test || !self.is_apart(member.in_test));
         for (member, (id, name)) in members.filter_map(|member| Some((member, part_of(member)?))) {
             let frame = self.frames[id.index()];
-            let (numbers, witness) = parts
+            let (numbers, on_failure, witness) = parts
                 .entry((frame.file, frame.line, name))
-                .or_insert((Numbers::default(), member.entry));
+                .or_insert((Numbers::default(), member.on_failure, member.entry));
+            *on_failure = member.on_failure.max(*on_failure);
             numbers.add(member.entry.figures());
             let use_of = |entry: &Entry| (!entry.command.is_empty(), is_test_name(&entry.test));
             if use_of(member.entry) > use_of(witness) {
@@ -90,7 +94,8 @@ impl<'a> Analysis<'a> {
         }
         parts
             .into_iter()
-            .map(|((file, line, name), (numbers, witness))| Part {
+            .map(|((file, line, name), (numbers, on_failure, witness))| Part {
+                on_failure,
                 name,
                 file,
                 line,
@@ -107,7 +112,7 @@ pub fn method(function: &str) -> &str {
 }
 
 /// `Table::insert` for `<db::table::Table as db::Store>::insert`.
-fn short(function: &str) -> String {
+pub fn short(function: &str) -> String {
     let function = canonical(function);
     let Some((owner, name)) = function.rsplit_once("::") else { return function };
     let on = owner.strip_prefix('<').and_then(|inner| split_outside_brackets(inner, " as "));

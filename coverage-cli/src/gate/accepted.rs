@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use retry_coverage::Kind;
-use retry_coverage::format::row::Status;
+use retry_coverage::format::row::{OnFailure, Status};
 use retry_coverage::format::{KINDS, kind_named};
 use serde::{Deserialize, Deserializer, de};
 
@@ -23,6 +23,9 @@ pub struct Accepted {
     /// For each function that the site calls to allocate, the most held by each line that does.
     /// `None` in an entry from format 1, whose lines and callers are then not judged.
     pub calls: Option<BTreeMap<String, Vec<u64>>>,
+    /// Those of `calls` whose failure reaches the site, on every line.
+    #[serde(default)]
+    pub fallible: BTreeSet<String>,
     /// The bytes allocated through each function of the product that calls the site.
     #[serde(default)]
     pub callers: BTreeMap<String, u64>,
@@ -36,7 +39,9 @@ pub struct Accepted {
 impl Accepted {
     pub fn of<'a>(site: &Site<'a>, analysis: &Analysis<'a>) -> Self {
         let (mut calls, mut callers) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, u64>::new());
+        let mut may_abort = BTreeSet::new();
         for call in analysis.calls(site) {
+            may_abort.extend((call.on_failure > OnFailure::Throws).then(|| call.name.clone()));
             calls.entry(call.name).or_default().push(call.numbers.most_bytes.unwrap_or(0));
         }
         for caller in analysis.callers(site) {
@@ -51,6 +56,7 @@ impl Accepted {
             function: site.function.clone(),
             status: site.status,
             file: site.file().map(str::to_owned),
+            fallible: calls.keys().filter(|&name| !may_abort.contains(name)).cloned().collect(),
             calls: (site.status != Status::Leaked).then_some(calls),
             callers: if site.status == Status::Leaked { BTreeMap::new() } else { callers },
             // A mere bound would make the next true figure look like growth.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use retry_coverage::format::row::OnFailure;
+
 use super::accepted::Accepted;
 use crate::analysis::parts::{Part, method};
 
@@ -13,6 +15,10 @@ pub fn new_lines<'a>(calls: &[Part<'a>], entry: &Accepted) -> Vec<(Part<'a>, Vec
     let Some(mut spare) = entry.calls.clone() else { return Vec::new() };
     let most = |part: &Part<'_>| part.numbers.most_bytes.unwrap_or(0);
     let distance = |first: u64, second: u64| order(first).abs_diff(order(second));
+    // A line that aborts is never the one that returned an error.
+    let may_replace = |line: &Part<'_>, old: &str| {
+        line.on_failure != OnFailure::Aborts || !entry.fallible.contains(old)
+    };
     let mut by_callee = BTreeMap::<_, Vec<_>>::new();
     calls.iter().for_each(|call| by_callee.entry(&call.name).or_default().push(call));
     let mut new = Vec::new();
@@ -20,7 +26,10 @@ pub fn new_lines<'a>(calls: &[Part<'a>], entry: &Accepted) -> Vec<(Part<'a>, Vec
         let (before, mut left) = (spare.entry(name.clone()).or_default(), all.clone());
         // The pairs that are closest in size are made first.
         for within in 0..=u64::BITS {
-            left.retain(|line| take(before, |size| distance(size, most(line)) <= within).is_none());
+            left.retain(|line| {
+                !may_replace(line, name)
+                    || take(before, |size| distance(size, most(line)) <= within).is_none()
+            });
         }
         let is_twin = |line: &Part<'_>, other: &Part<'_>| {
             distance(most(line), most(other)) == 0 && left.iter().all(|it| it.line != other.line)
@@ -31,9 +40,16 @@ pub fn new_lines<'a>(calls: &[Part<'a>], entry: &Accepted) -> Vec<(Part<'a>, Vec
         new.extend(left.iter().map(|&line| (line.clone(), twins(line))));
     }
     // A line that calls something else now, and holds about as much, was only reworded.
-    let mut gone = Vec::from_iter(spare.into_values().flatten());
+    let mut gone = Vec::from_iter(
+        spare.iter().flat_map(|(name, sizes)| sizes.iter().map(move |&size| (size, name))),
+    );
     gone.sort_unstable();
-    new.retain(|(line, _)| take(&mut gone, |size| most(line) <= size.saturating_mul(2)).is_none());
+    new.retain(|(line, _)| {
+        take(&mut gone, |(size, name)| {
+            most(line) <= size.saturating_mul(2) && may_replace(line, name)
+        })
+        .is_none()
+    });
     new
 }
 

@@ -10,9 +10,12 @@ use retry_coverage::format::function::without_modules;
 use retry_coverage::format::row::Status;
 
 use super::accepted::Accepted;
+use crate::analysis::Analysis;
 use crate::analysis::identity::canonical;
-use crate::analysis::parts::method;
+use crate::analysis::parts::{method, short};
 use crate::analysis::site::Site;
+use crate::input::checkout::Checkout;
+use crate::input::syntax::Syntax;
 use crate::site_name;
 
 /// How one function's name may be spelled in another build. An inlined one has a bare name, and
@@ -128,10 +131,11 @@ fn implementation(function: &str) -> Option<(&str, &str)> {
 pub fn follow_renames(
     today: &[Accepted],
     accepted: &[Accepted],
-    ran: &HashSet<String>,
+    analysis: &Analysis<'_>,
     entries: &mut [Option<usize>],
 ) -> Vec<usize> {
     let unmatched = Vec::from_iter((0..today.len()).filter(|&at| entries[at].is_none()));
+    let ran = analysis.functions_that_ran();
     let mut is_free = Vec::from_iter(accepted.iter().map(|entry| !ran.contains(&entry.function)));
     entries.iter().flatten().for_each(|&index| is_free[index] = false);
     let mut renames = Renames { today, accepted, entries, is_free };
@@ -143,6 +147,7 @@ pub fn follow_renames(
     renames.pair(u64::MAX, |it| Some((method(&it.function), &it.file, calls(it)?)));
     renames.pair(4, |it| Some((method(&it.function), calls(it)?)));
     renames.pair(4, |it| Some((method(&it.function), it.file.as_ref()?)));
+    renames.keep_declared(analysis);
     renames.pair(4, |it| Some((it.file.as_ref()?, calls(it)?)));
     renames.pair(2, |it| {
         let callers = Vec::from_iter(it.callers.keys().map(|name| method(name)));
@@ -160,6 +165,32 @@ struct Renames<'a, 'b> {
 }
 
 impl<'a> Renames<'a, '_> {
+    /// A function that the source still has was not given another name. It has stopped allocating.
+    fn keep_declared(&mut self, analysis: &Analysis<'_>) {
+        let mut by_file = HashMap::<_, Vec<_>>::default();
+        for (index, entry) in
+            self.accepted.iter().enumerate().filter(|&(index, _)| self.is_free[index])
+        {
+            by_file.entry(entry.file.as_deref().unwrap_or_default()).or_default().push(index);
+        }
+        let is_needed = !by_file.is_empty() && self.entries.contains(&None);
+        // Only a run that names its source can tell whether the checkout is that source.
+        let has_source = analysis.data.with_status(Status::Source).next().is_some();
+        let checkout = (is_needed && has_source).then(|| Checkout::of(&analysis.frames)).flatten();
+        let Some(checkout) = checkout.filter(|it| it.changed(analysis.data).is_empty()) else {
+            return;
+        };
+        for (file, indexes) in by_file {
+            let text = checkout.text(file).unwrap_or_default();
+            let syntax = Syntax::of(&text);
+            for index in indexes {
+                let name = short(&self.accepted[index].function);
+                let (owner, name) = name.rsplit_once("::").unwrap_or(("", &name));
+                self.is_free[index] = !syntax.declares(owner, name);
+            }
+        }
+    }
+
     /// Among those that agree in `key`, a site takes the entry nearest to it in size, unless it
     /// holds more than `factor` times as much.
     fn pair<Key: Hash + Eq>(&mut self, factor: u64, key: impl Fn(&'a Accepted) -> Option<Key>) {

@@ -15,6 +15,7 @@ use foldhash::HashSet;
 use retry_coverage::format::row::Status;
 
 use crate::analysis::Analysis;
+use crate::analysis::parts::Part;
 use crate::analysis::site::Site;
 use crate::settings::{Limits, Size};
 use crate::words::size;
@@ -45,6 +46,8 @@ pub struct Outcome<'a> {
     pub lacks: Vec<String>,
     /// Why accepted sites may not have been recorded.
     pub hidden: Option<String>,
+    /// What `--partial` has excused of those three.
+    pub waived: Vec<String>,
     pub thresholds: Thresholds,
 }
 
@@ -53,7 +56,7 @@ impl<'a> Outcome<'a> {
     pub fn of(
         analysis: &'a Analysis<'a>,
         baseline: Option<&'a Baseline>,
-        new_lines: Option<&NewLines>,
+        new_lines: Option<&'a NewLines>,
         limits: Limits,
     ) -> Self {
         let mut outcome = Self {
@@ -69,6 +72,7 @@ impl<'a> Outcome<'a> {
             flaws: Vec::new(),
             lacks: Vec::new(),
             hidden: None,
+            waived: Vec::new(),
             thresholds: Thresholds::of(analysis, limits),
         };
         match baseline {
@@ -82,7 +86,7 @@ impl<'a> Outcome<'a> {
                 }
             }
         }
-        new_lines.inspect(|lines| outcome.judge_lines(lines));
+        new_lines.inspect(|&lines| outcome.judge_lines(lines));
         let has_unmet_entries =
             outcome.known.is_empty() && baseline.is_some_and(|it| !it.suite.kinds.is_empty());
         outcome.flaws = evidence::flaws(analysis, new_lines.is_some() || has_unmet_entries);
@@ -105,7 +109,7 @@ impl<'a> Outcome<'a> {
             (matching::entries_for(&sites, accepted), analysis.functions_that_ran());
         if rules == Rules::Format2 {
             let today = Vec::from_iter(sites.iter().map(|site| Accepted::of(site, analysis)));
-            let renamed = matching::follow_renames(&today, accepted, &ran, &mut entries);
+            let renamed = matching::follow_renames(&today, accepted, analysis, &mut entries);
             self.renamed.extend(
                 renamed.into_iter().filter_map(|at| Some((sites[at], &accepted[entries[at]?]))),
             );
@@ -180,7 +184,7 @@ impl<'a> Outcome<'a> {
     }
 
     /// The same lines as a baseline watches: those that allocate, and those that call their site.
-    fn judge_lines(&mut self, new: &NewLines) {
+    fn judge_lines(&mut self, new: &'a NewLines) {
         let analysis = self.analysis;
         let mut known = HashSet::from_iter(
             self.findings.iter().map(|it| (it.site.kind, it.part.file, it.part.line)),
@@ -188,23 +192,26 @@ impl<'a> Outcome<'a> {
         for site in Vec::from_iter(
             analysis.sites.iter().chain(&analysis.aborts).filter(|it| self.is_gated(it.status)),
         ) {
-            let lines = analysis.calls(site).into_iter().filter(|part| new.holds(part));
-            let mut found = Vec::from_iter(lines.map(|part| Finding {
-                site,
-                change: Change::NewLine(Vec::new()),
-                part,
-            }));
-            if found.is_empty() {
-                let callers = analysis.callers(site).into_iter().filter(|part| new.holds(part));
-                found.extend(callers.map(|part| Finding { site, change: Change::NewCaller, part }));
-            }
-            for finding in found {
-                let place = (site.kind, finding.part.file, finding.part.line);
+            let mut fails = |change, part: Part<'a>| {
+                let (place, failed) = ((site.kind, part.file, part.line), self.findings.len());
                 if !known.contains(&place) {
-                    let failed = self.findings.len();
-                    self.weigh(finding, Rules::Format2);
+                    self.weigh(Finding { site, change, part }, Rules::Format2);
                     known.extend((self.findings.len() > failed).then_some(place));
                 }
+                known.contains(&place)
+            };
+            let lines =
+                analysis.calls(site).into_iter().filter_map(|part| new.blame(&site.function, part));
+            // The callers of a site that fails anyway would only repeat it.
+            if lines.fold(false, |any, part| fails(Change::NewLine(Vec::new()), part) | any) {
+                continue;
+            }
+            for part in analysis
+                .callers(site)
+                .into_iter()
+                .filter_map(|part| new.blame(&part.name.clone(), part))
+            {
+                fails(Change::NewCaller, part);
             }
         }
     }
@@ -251,6 +258,7 @@ impl<'a> Outcome<'a> {
     }
 
     pub fn allow_partial(&mut self) {
+        self.waived = self.missing().cloned().collect();
         (self.flaws, self.lacks, self.hidden) = Default::default();
     }
 

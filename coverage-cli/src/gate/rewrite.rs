@@ -35,7 +35,7 @@ pub fn rewrite(baseline: &Baseline, analysis: &Analysis<'_>, keeps_all: bool) ->
     let sites = Vec::from_iter(analysis.listed());
     let today = Vec::from_iter(sites.iter().map(|site| Accepted::of(site, analysis)));
     let mut entries = matching::entries_for(&sites, &baseline.sites);
-    matching::follow_renames(&today, &baseline.sites, &analysis.functions_that_ran(), &mut entries);
+    matching::follow_renames(&today, &baseline.sites, analysis, &mut entries);
 
     let (mut tables, mut added) = (Vec::new(), 0);
     let (mut is_seen, mut is_test) =
@@ -151,6 +151,9 @@ fn describe(table: &mut Table, mut now: Accepted, before: Option<&Accepted>, kee
             .iter_mut()
             .for_each(|(name, bytes)| *bytes = rough(*bytes, old_callers.get(name)));
         if keeps_all {
+            let absent =
+                before.iter().flat_map(|it| &it.fallible).filter(|&it| !calls.contains_key(it));
+            now.fallible.extend(absent.cloned());
             calls = BTreeMap::from_iter(old_calls.into_iter().chain(calls));
             now.callers = BTreeMap::from_iter(old_callers.into_iter().chain(now.callers));
         }
@@ -160,6 +163,9 @@ fn describe(table: &mut Table, mut now: Accepted, before: Option<&Accepted>, kee
             "calls",
             InlineTable::from_iter(calls.into_iter().map(|(name, lines)| (name, sizes(lines)))),
         );
+        if !now.fallible.is_empty() || table.contains_key("fallible") {
+            set(table, "fallible", Array::from_iter(now.fallible));
+        }
         if !now.callers.is_empty() || table.contains_key("callers") {
             set(
                 table,
@@ -186,6 +192,7 @@ fn describe(table: &mut Table, mut now: Accepted, before: Option<&Accepted>, kee
         "status",
         "file",
         "calls",
+        "fallible",
         "callers",
         "most_bytes",
         "max_bytes",

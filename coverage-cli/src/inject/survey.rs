@@ -9,13 +9,15 @@ use retry_coverage::format::frame::Frame;
 use retry_coverage::format::injection::{CodeAddress, FIRED};
 use retry_coverage::format::journal::{Counted, Journal, Subject};
 use retry_coverage::format::row::{Numbers, OnFailure, Row, Status};
-use retry_coverage::symbols::{Ending, Stack, Symbols, endings, impl_rows};
+use retry_coverage::symbols::{Ending, Manner, Stack, Symbols, endings, impl_rows, refused_stacks};
 
 use crate::analysis::{Analysis, Options};
 use crate::console;
+use crate::input::checkout::Checkout;
 use crate::input::collector::Collector;
 use crate::input::dataset::Dataset;
 use crate::input::recording::{Keeper, Recording};
+use crate::input::syntax::Syntax;
 use crate::settings::Settings;
 
 /// Site → bytes live at exit.
@@ -133,8 +135,31 @@ impl Named<'_> {
     /// The panics and exits of each process in which a failure was injected, or else of all.
     pub fn endings(&self, only_fired: bool) -> impl Iterator<Item = Vec<Ending>> {
         let chosen = self.journals.iter().filter(move |journal| !only_fired || has_fired(journal));
-        chosen.map(|journal| endings(journal, &self.symbols))
+        chosen.map(|journal| {
+            let (mut found, refused) =
+                (endings(journal, &self.symbols), refused_stacks(journal, &self.symbols));
+            for ending in found.iter_mut().filter(|it| it.manner == Manner::ErrorReported) {
+                if !refused.is_empty()
+                    && refused.iter().all(|stack| had_succeeded(stack, ending) == Some(true))
+                {
+                    ending.manner = Manner::Fault;
+                }
+            }
+            found
+        })
     }
+}
+
+/// Whether a test panicked further down than a statement in which a request failed, and which
+/// checked its result. The product then said that all was well, and the panic is about something else.
+fn had_succeeded(refused: &[String], ending: &Ending) -> Option<bool> {
+    let panic = Frame::parse(ending.frames.first()?);
+    let call = refused
+        .iter()
+        .map(|text| Frame::parse(text))
+        .find(|it| (it.function, it.file) == (panic.function, panic.file))?;
+    let text = Checkout::of(&[call])?.text(call.file?)?;
+    Some(Syntax::of(&text).end_of_checked_statement(call.line?)? < panic.line?)
 }
 
 fn has_fired(journal: &Journal) -> bool {

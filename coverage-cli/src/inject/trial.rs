@@ -195,24 +195,21 @@ impl Trials<'_> {
     ) -> Result<(Verdict, u64)> {
         let manner = |endings: Vec<symbols::Ending>| {
             let is_news = |it: &&symbols::Ending| {
-                it.manner != Manner::Fault || !self.clean_endings.contains(it)
+                !matches!(it.manner, Manner::Unwound | Manner::Fault | Manner::Quit)
+                    || !self.clean_endings.contains(it)
             };
             // Only glibc tells how a process exited.
-            endings
-                .iter()
-                .filter(is_news)
-                .map(|it| it.manner)
-                .max()
-                .unwrap_or(Manner::ErrorReported)
+            endings.iter().filter(is_news).map(|it| it.manner).max().unwrap_or(Manner::ErrorStatus)
         };
         let beyond = |(site, bytes): (_, &u64)| {
             bytes.saturating_sub(self.clean_leftovers.get(site).copied().unwrap_or(0))
         };
         Ok(match run.endings(true).map(manner).max() {
             // A test that catches a panic of the product's, or expects one, has seen no error.
-            Some(Manner::Fault) if !line.is_covered => (Verdict::Failed, 0),
+            Some(Manner::Fault | Manner::Unwound) if !line.is_covered => (Verdict::Failed, 0),
+            Some(Manner::Quit) => (Verdict::Failed, 0),
             _ if has_passed => (Verdict::Recovered, run.leftovers()?.iter().map(beyond).sum()),
-            Some(Manner::ErrorReported) => (Verdict::Returned, 0),
+            Some(Manner::ErrorStatus | Manner::ErrorReported) => (Verdict::Returned, 0),
             _ => (Verdict::Failed, 0),
         })
     }

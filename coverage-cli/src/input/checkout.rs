@@ -155,6 +155,10 @@ impl Checkout {
         &self.root
     }
 
+    pub fn text(&self, file: &str) -> Option<String> {
+        files::read_text(&self.source(file)?).ok()
+    }
+
     /// The real path of a file, if it may be read.
     pub fn source(&self, file: &str) -> Option<PathBuf> {
         let real = is_source(file.as_ref()).then(|| self.root.join(file))?.canonicalize().ok()?;

@@ -10,6 +10,7 @@ mod load;
 pub mod recording;
 mod save;
 pub mod spark_rapids;
+pub mod syntax;
 pub mod verdicts;
 
 pub use csv::{Found, NOT_LINKED};

@@ -60,6 +60,10 @@ fn asides(outcome: &Outcome<'_>) -> impl Iterator<Item = (&'static str, Vec<Stri
         .iter()
         .map(|(site, was)| format!("{} {} → {}", site.kind, visible(&was.function), site.function));
     let all = [
+        (
+            "Missing, and allowed by --partial",
+            outcome.waived.iter().map(|it| visible(it).into()).collect(),
+        ),
         ("Renamed or moved", renamed.collect()),
         ("New, and allowed", outcome.excused.iter().map(allowed).collect()),
         ("In a scope now, and still aborts", names(&outcome.still_abort)),

@@ -91,6 +91,10 @@ fn the_frozen_baseline_of_format_2_opens_and_each_of_its_fields_counts() {
     check(call("push", "query", 1 << 20), &ran).exits(0).prints("1 accepted site");
     check(call("push", "query", 3 << 20), &ran).exits(1).prints("grew from 1.0 MiB to 3.0 MiB");
     check(call("push", "query", (3 << 20) - 1), &ran).exits(0);
+    let reworded = |on_failure| call("grow", "query", 1 << 20).with("on_failure", on_failure);
+    let beside_push = [&ran[..], &[call("push", "query", 1 << 20)]].concat();
+    check(reworded("returns"), &beside_push).exits(0);
+    check(reworded("aborts"), &beside_push).exits(1).prints("new call of grow");
     check(call("push", "query", 1 << 20), &ran[..1]).exits(4).prints("1 test");
     check(call("push", "query", 1 << 20), &[]).exits(4).prints("lacks: engine");
 }

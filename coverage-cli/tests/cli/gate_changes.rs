@@ -183,7 +183,11 @@ fn a_run_that_lacks_evidence_gets_no_verdict_and_empties_no_baseline() {
             .prints("--partial")
             .omits("Passed")
             .omits("Fixed");
-        sandbox.cli(&format!("{BASELINE} --partial")).exits(0);
+        sandbox
+            .cli(&format!("{BASELINE} --partial"))
+            .exits(0)
+            .prints("allowed by --partial")
+            .prints(cause);
         sandbox.cli("baseline out.csv -o base.toml").ends();
         sandbox.cli("baseline out.csv -o base.toml --partial").exits(0).prints("0 removed");
         assert!(
@@ -256,4 +260,82 @@ fn since_sees_untracked_files_and_explains_a_revision_that_is_missing() {
         .args([sandbox.path("out.csv")])
         .exits(4)
         .tells("in the project");
+}
+
+/// Commits `before` as the base, and then records `after`.
+fn changed_from(before: &[(&str, &str)], after: &[(&str, &str)]) -> Sandbox {
+    let sandbox = committed();
+    record(&sandbox, &edited(before));
+    sandbox.cli("baseline out.csv -o base.toml --prune").exits(0);
+    git(&sandbox, "commit -qam second").exits(0);
+    record(&sandbox, &edited(after));
+    sandbox
+}
+
+#[test]
+fn a_common_line_that_goes_in_one_place_does_not_excuse_its_twin_in_another() {
+    let old = "fn unused() -> usize { let all: Vec<u8> = (0..9)\n.collect();\nall.len() }";
+    let new = "let wide: Vec<u64> = value.iter().map(|&it| it.into())\n.collect();";
+    changed_from(&[("// items", old)], &[("// more", new)])
+        .cli(SINCE)
+        .exits(1)
+        .prints("of collect");
+}
+
+#[test]
+fn a_statement_is_old_however_it_is_wrapped_and_whatever_is_beside_it() {
+    let sandbox = committed();
+    let statement = "let stored = value.to_vec();\n        let size = value.len();";
+    for wording in [
+        "let stored = value\n.to_vec();\nlet size = value.len() + 1;",
+        "let stored = value.to_vec(); /* a copy,\nwhich is kept */ let size = value.len();",
+    ] {
+        record(&sandbox, &edited(&[(statement, wording)]));
+        sandbox.cli(SINCE).exits(0);
+    }
+}
+
+#[test]
+fn a_small_new_line_does_not_hide_a_large_new_caller() {
+    let sandbox = committed();
+    let tag = "black_box(Box::new(0_u8));\n    vec![0; bytes]";
+    record(&sandbox, &edited(&[("vec![0; bytes]", tag), ("// more", "black_box(page(4096));")]));
+    sandbox.cli(SINCE).exits(1).prints("Table::insert is a new caller");
+}
+
+#[test]
+fn a_new_use_of_an_old_macro_fails_at_that_use() {
+    let macros = "macro_rules! zeroed { ($n:expr) => { vec![0_u8; $n] }; }\n\
+                  macro_rules! block { () => { zeroed!(4096) }; }\npub struct Table;";
+    let macros = ("pub struct Table;", macros);
+    let sandbox = changed_from(&[macros], &[macros, ("// more", "black_box(block!());")]);
+    sandbox.cli(SINCE).exits(1).prints("at src/lib.rs:12");
+    record(&sandbox, &edited(&[macros, ("// more", "assert!(size > 0);")]));
+    sandbox.cli(SINCE).exits(0);
+}
+
+#[test]
+fn a_line_that_aborts_cannot_take_the_place_of_one_that_returned_an_error() {
+    let copy = |reserve| {
+        format!(
+            "Vec::<u8>::new(); let mut stored = stored; {reserve}\nstored.extend_from_slice(value);"
+        )
+    };
+    let [careful, careless] = ["stored.try_reserve(value.len()).unwrap();", ""].map(copy);
+    let sandbox = changed_from(&[("value.to_vec();", &careful)], &[("value.to_vec();", &careless)]);
+    assert!(sandbox.read("base.toml").contains("fallible = [\"try_reserve\"]"));
+    sandbox.cli(BASELINE).exits(1).prints("new call of extend_from_slice");
+}
+
+#[test]
+fn a_function_that_has_only_stopped_allocating_was_not_renamed_to_one_that_began() {
+    let functions = |first, second| {
+        format!(
+            "fn first(it: &[u8]) {{ black_box({first}); }}\nfn second(it: &[u8]) {{ black_box({second}); }}"
+        )
+    };
+    let [before, after] = [functions("it.to_vec()", "it"), functions("it", "it.to_vec()")];
+    let calls = ("// more", "first(value); second(value);");
+    let sandbox = changed_from(&[calls, ("// items", &before)], &[calls, ("// items", &after)]);
+    sandbox.cli(BASELINE).exits(1).prints("site: engine::second").omits("Renamed");
 }

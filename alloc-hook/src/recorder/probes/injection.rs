@@ -14,7 +14,7 @@ use crate::format::injection::{
     ASKED, CodeAddress, ENTERED, EXIT_FAILURE, EXIT_SUCCESS, FIRED, INJECTABLE, OUTSIDE, Plan,
     TOO_LATE, TOO_LATE_OUTSIDE,
 };
-use crate::format::journal::{Note, Record, Subject};
+use crate::format::journal::{Note, Progress, Record, Requests, Subject};
 use crate::recorder::accounting::{charge, thread};
 use crate::recorder::collections::AppendMap;
 use crate::recorder::registry::{self, KeyId, Tag};
@@ -98,7 +98,7 @@ pub(super) fn by_plan(kind: Kind, size: usize) -> Option<()> {
         plan.call_paths.is_empty()
             || INJECTION.hits.load(Relaxed) + 1 < plan.nth.saturating_add(plan.times)
     })?;
-    thread::table()?;
+    let table = thread::table()?.index;
     let is_covered = Ambient::current().depth > 0;
     let intern = || registry::intern(if is_covered { INJECTABLE } else { OUTSIDE });
     let label = *INJECTION.labels[usize::from(is_covered)].get_or_init(intern);
@@ -121,7 +121,10 @@ pub(super) fn by_plan(kind: Kind, size: usize) -> Option<()> {
     let hit = (on_path? == YES).then(|| INJECTION.hits.fetch_add(1, Relaxed) + 1)?;
     (hit.checked_sub(*nth)? < *times).then_some(())?;
     // Written first: the process may not survive this.
+    let refusal =
+        Progress { table, key: key.0, test: 0, requests: Requests::default(), refused: true };
     registry::with_writer(|writer| {
+        writer.write(&Record::Progress(refusal))?;
         writer.write(&Record::Note(Note {
             kind,
             incomplete: false,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::Hunk;
+use super::{FileChange, Hunk};
 use crate::exit::Exit;
 use crate::input::checkout::is_source;
 use crate::input::git::git;
@@ -22,10 +22,11 @@ const DIFF: [&str; 7] = [
 ];
 
 /// The changes to the source files in `root`, files that Git does not track yet included.
-pub fn hunks(root: &Path, revision: &str) -> Result<Vec<Hunk>> {
+pub fn changes(root: &Path, revision: &str) -> Result<Vec<FileChange>> {
     let base = base(root, revision)?;
     let diff = |more: &[&str]| git(root, &[&DIFF, more].concat());
-    let (changed, mut hunks) = (diff(&["--name-status", "-z", &base, "--"])?, Vec::new());
+    let (changed, mut changes) = (diff(&["--name-status", "-z", &base, "--"])?, Vec::new());
+    let read = |file: &str| files::read_text(&root.join(file)).unwrap_or_default();
     let mut fields = changed.split_terminator('\0');
     while let Some(status) = fields.next() {
         let names = Vec::from_iter(fields.by_ref().take(if status.starts_with(['R', 'C']) {
@@ -35,20 +36,21 @@ pub fn hunks(root: &Path, revision: &str) -> Result<Vec<Hunk>> {
         }));
         if let Some(file) = names.last().filter(|file| is_source(file.as_ref())) {
             let only_changes = ["--unified=0", "--inter-hunk-context=0", &base, "--"];
-            hunks.extend(parse(file, &diff(&[&only_changes, &names[..]].concat())?)?);
+            let hunks = parse(&diff(&[&only_changes, &names[..]].concat())?)?;
+            let old = match status {
+                "A" => String::new(),
+                _ => git(root, &["cat-file", "blob", &format!("{base}:./{}", names[0])])?,
+            };
+            changes.push(FileChange { file: (*file).into(), old, new: read(file), hunks });
         }
     }
     let untracked = git(root, &["ls-files", "--others", "--exclude-standard", "-z"])?;
     for file in untracked.split_terminator('\0').filter(|file| is_source(file.as_ref())) {
-        let text = files::read_text(&root.join(file)).unwrap_or_default();
-        hunks.push(Hunk {
-            file: file.into(),
-            removed: Vec::new(),
-            added: text.lines().map(Into::into).collect(),
-            start: 1,
-        });
+        let (old, new, hunks) =
+            (String::new(), read(file), vec![Hunk { removed: 0..0, added: 1..u32::MAX }]);
+        changes.push(FileChange { file: file.into(), old, new, hunks });
     }
-    Ok(hunks)
+    Ok(changes)
 }
 
 /// Where this branch left the revision, so that what has happened there since is not blamed on it.
@@ -79,28 +81,20 @@ fn base(root: &Path, revision: &str) -> Result<String> {
 }
 
 /// One file's patch, without context.
-fn parse(file: &str, patch: &str) -> Result<Vec<Hunk>> {
-    let mut hunks: Vec<Hunk> = Vec::new();
-    for line in patch.lines() {
-        match (line.split_at_checked(1), hunks.last_mut()) {
-            (Some(("@", header)), _) => {
-                let start = header
-                    .split_once(" +")
-                    .and_then(|(_, new)| new.split([',', ' ']).next()?.parse().ok());
-                let start = start.with_context(|| {
-                    format!("cannot understand this line of `git diff`: {line}")
-                })?;
-                hunks.push(Hunk {
-                    file: file.into(),
-                    removed: Vec::new(),
-                    added: Vec::new(),
-                    start,
-                });
-            }
-            (Some(("-", text)), Some(hunk)) => hunk.removed.push(text.into()),
-            (Some(("+", text)), Some(hunk)) => hunk.added.push(text.into()),
-            _ => {}
-        }
-    }
-    Ok(hunks)
+fn parse(patch: &str) -> Result<Vec<Hunk>> {
+    let lines = |range: &str| {
+        let (start, count) = range.get(1..)?.split_once(',').unwrap_or((&range[1..], "1"));
+        let start: u32 = start.parse().ok()?;
+        Some(start..start + count.parse::<u32>().ok()?)
+    };
+    let hunk = |header: &str| {
+        let mut sides = header.split(' ').skip(1).map(lines);
+        Some(Hunk { removed: sides.next()??, added: sides.next()?? })
+    };
+    let headers = patch.lines().filter(|line| line.starts_with("@@ "));
+    headers
+        .map(|it| {
+            hunk(it).with_context(|| format!("cannot understand this line of `git diff`: {it}"))
+        })
+        .collect()
 }

@@ -2,10 +2,16 @@
 //!
 //! `rows.len()` and `rows.to_vec()` differ in one name, and so do the two sides of a rename. So a
 //! name may differ only if the change also renames it where it is declared.
+//!
+//! A line such as `.collect();` stands in many places. So it has moved only if its whole *clause*
+//! has: the words up to the next `;` or brace.
+
+use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Hunk, tokens};
+use super::FileChange;
+use crate::input::syntax::{Syntax, Token, is_name};
 
 /// The words that stand before the name of what they declare.
 const DECLARING: [&str; 13] = [
@@ -15,60 +21,114 @@ const DECLARING: [&str; 13] = [
 /// How many removed lines of a hunk an added one is compared with, in search of a rename.
 const NEAREST: usize = 40;
 
-type Line<'a> = Vec<&'a str>;
+type Words<'a> = Vec<&'a str>;
 
 /// Each new name with its old one.
 type Renames<'a> = HashSet<(&'a str, &'a str)>;
 
-pub fn new_lines(hunks: &[Hunk]) -> Vec<(&str, u32)> {
-    fn lex(lines: &[String]) -> Vec<Line<'_>> {
-        lines.iter().map(|line| tokens::of(line)).collect()
-    }
-    let lexed =
-        Vec::from_iter(hunks.iter().map(|hunk| (hunk, lex(&hunk.removed), lex(&hunk.added))));
+/// Without the commas and braces that a formatter adds and removes.
+fn words<'a>(tokens: &[Token<'a>]) -> Words<'a> {
+    tokens.iter().map(|token| token.text).filter(|text| !matches!(*text, "," | "{" | "}")).collect()
+}
+
+fn on_lines<'t, 'a>(tokens: &'t [Token<'a>], lines: &Range<u32>) -> &'t [Token<'a>] {
+    let before = |line| tokens.partition_point(|token| token.line < line);
+    &tokens[before(lines.start)..before(lines.end)]
+}
+
+fn by_line<'t, 'a>(tokens: &'t [Token<'a>]) -> impl Iterator<Item = &'t [Token<'a>]> {
+    tokens.chunk_by(|a, b| a.line == b.line)
+}
+
+/// The clauses that lie on any of some lines. A `}` goes with the one before it.
+fn clauses<'t, 'a>(tokens: &'t [Token<'a>], lines: &HashSet<u32>) -> Vec<&'t [Token<'a>]> {
+    let all = tokens.chunk_by(|a, b| b.text == "}" || !matches!(a.text, ";" | "{" | "}"));
+    all.filter(|clause| clause.iter().any(|token| lines.contains(&token.line))).collect()
+}
+
+/// For each file, its new lines.
+pub fn new_lines(changes: &[FileChange]) -> Vec<HashSet<u32>> {
+    let lexed = Vec::from_iter(
+        changes.iter().map(|it| (it, [&it.old, &it.new].map(|text| Syntax::of(text).tokens))),
+    );
     let mut renames = Renames::default();
-    for (_, removed, added) in &lexed {
-        renames.extend(declared(&added.concat(), &removed.concat()));
-        for (at, new) in added.iter().enumerate().filter(|(_, new)| !removed.contains(new)) {
-            let near = removed.iter().skip(at.saturating_sub(NEAREST / 2)).take(NEAREST);
-            renames
-                .extend(near.filter(|old| !added.contains(old)).flat_map(|old| declared(new, old)));
+    for (change, [old, new]) in &lexed {
+        for hunk in &change.hunks {
+            renames.extend(renamed(on_lines(new, &hunk.added), on_lines(old, &hunk.removed)));
         }
     }
     let is_same = |new: &[&str], old: &[&str]| {
         new.len() == old.len()
             && new.iter().zip(old).all(|(&new, &old)| new == old || renames.contains(&(new, old)))
     };
-
-    // Each removed line accounts for one added line, wherever that is.
-    let renamed = HashSet::from_iter(renames.iter().flat_map(|&(new, old)| [new, old]));
-    let outline = |line: &Line<'_>| {
-        Vec::from_iter(line.iter().map(|&it| if renamed.contains(it) { "" } else { it })).join(" ")
+    let names = HashSet::from_iter(renames.iter().flat_map(|&(new, old)| [new, old]));
+    let outline = |words: &Words<'_>| {
+        Vec::from_iter(words.iter().map(|&it| if names.contains(it) { "" } else { it })).join(" ")
     };
-    let edited = Vec::from_iter(
-        lexed.iter().filter(|(_, removed, added)| !is_same(&added.concat(), &removed.concat())),
-    );
-    let mut gone = HashMap::<_, Vec<&Line<'_>>>::default();
-    for line in edited.iter().flat_map(|(_, removed, _)| removed) {
-        gone.entry(outline(line)).or_default().push(line);
-    }
-    let mut new = Vec::new();
-    for (hunk, _, added) in edited {
-        for (number, line) in (hunk.start..).zip(added) {
-            let alike = gone.entry(outline(line)).or_default();
-            match alike.iter().position(|old| is_same(line, old)) {
-                Some(old) => _ = alike.swap_remove(old),
-                None => new.push((hunk.file.as_str(), number)),
+    // Each of `gone` accounts for one other.
+    let take = |gone: &mut HashMap<String, Vec<Words<'_>>>, new: &Words<'_>| {
+        let Some(alike) = gone.get_mut(&outline(new)) else { return false };
+        alike.iter().position(|old| is_same(new, old)).map(|at| alike.swap_remove(at)).is_some()
+    };
+
+    // First, the lines that stayed where they were.
+    let (mut moved, mut doubtful) = (HashMap::<_, Vec<_>>::default(), Vec::new());
+    for (change, [old, new]) in &lexed {
+        let (mut removed_lines, mut added_lines) = (HashSet::default(), HashSet::default());
+        for hunk in &change.hunks {
+            let (removed, added) = (on_lines(old, &hunk.removed), on_lines(new, &hunk.added));
+            if is_same(&words(added), &words(removed)) {
+                continue;
             }
+            let mut here = HashMap::<_, Vec<_>>::default();
+            by_line(removed)
+                .map(words)
+                .for_each(|it| here.entry(outline(&it)).or_default().push(it));
+            added_lines.extend(
+                by_line(added).filter(|it| !take(&mut here, &words(it))).map(|it| it[0].line),
+            );
+            removed_lines.extend(
+                by_line(removed).filter(|it| take(&mut here, &words(it))).map(|it| it[0].line),
+            );
         }
+        for clause in clauses(old, &removed_lines).into_iter().map(words) {
+            moved.entry(outline(&clause)).or_default().push(clause);
+        }
+        doubtful.push(added_lines);
     }
-    new
+
+    let judge =
+        |((change, [_, new]), doubtful): (&(&FileChange, [Vec<Token<'_>>; 2]), HashSet<u32>)| {
+            let unmatched =
+                clauses(new, &doubtful).into_iter().filter(|it| !take(&mut moved, &words(it)));
+            let lines =
+                unmatched.flatten().map(|token| token.line).filter(|line| doubtful.contains(line));
+            // If a line without code allocates, the file was misread.
+            let count = change.new.lines().count() as u32;
+            let added = change
+                .hunks
+                .iter()
+                .flat_map(|hunk| hunk.added.start..hunk.added.end.min(count + 1));
+            lines.chain(added.filter(|&line| on_lines(new, &(line..line + 1)).is_empty())).collect()
+        };
+    lexed.iter().zip(doubtful).map(judge).collect()
+}
+
+/// The names that a hunk declares differently.
+fn renamed<'a>(added: &[Token<'a>], removed: &[Token<'a>]) -> Vec<(&'a str, &'a str)> {
+    let mut found = declared(&words(added), &words(removed));
+    let [added, removed] =
+        [added, removed].map(|tokens| Vec::from_iter(by_line(tokens).map(words)));
+    for (at, new) in added.iter().enumerate().filter(|(_, new)| !removed.contains(new)) {
+        let near = removed.iter().skip(at.saturating_sub(NEAREST / 2)).take(NEAREST);
+        found.extend(near.filter(|old| !added.contains(old)).flat_map(|old| declared(new, old)));
+    }
+    found
 }
 
 /// The names that two lines declare differently, if they differ in nothing but names.
 fn declared<'a>(new: &[&'a str], old: &[&'a str]) -> Vec<(&'a str, &'a str)> {
-    let is_alike =
-        |(new, old): (&&str, &&str)| new == old || tokens::is_name(new) && tokens::is_name(old);
+    let is_alike = |(new, old): (&&str, &&str)| new == old || is_name(new) && is_name(old);
     if new.len() != old.len() || !new.iter().zip(old).all(is_alike) {
         return Vec::new();
     }

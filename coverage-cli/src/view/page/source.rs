@@ -6,7 +6,6 @@ use foldhash::HashMap;
 use retry_coverage::format::text::visible;
 
 use crate::analysis::site::Site;
-use crate::files;
 use crate::input::checkout::Checkout;
 
 const LONGEST_LINE: usize = 200;
@@ -25,9 +24,7 @@ pub fn excerpts(checkout: &Checkout, sites: &[&Site<'_>]) -> Excerpts {
         {
             let Some(path) = checkout.find(&site.function, file) else { continue };
             let text: &Vec<_> = texts.entry(path).or_insert_with_key(|path| {
-                let text = checkout
-                    .source(&path.to_string_lossy())
-                    .and_then(|it| files::read_text(&it).ok());
+                let text = checkout.text(&path.to_string_lossy());
                 text.unwrap_or_default().lines().map(str::to_owned).collect()
             });
             let around = line.saturating_sub(AROUND).max(1)..=line.saturating_add(AROUND);

@@ -117,3 +117,33 @@ fn in_a_test_a_name_does_not_make_a_request_fallible() {
         sandbox.command("./tests").exits(0).prints("1 passed");
     }
 }
+
+#[test]
+fn a_product_that_quits_unwinds_or_loses_data_has_not_returned_an_error() {
+    let source = r#"
+        macro_rules! ask { ($n:expr) => { Vec::<u8>::new().try_reserve(std::hint::black_box($n)) } }
+        pub fn quits() { if ask!(40).is_err() { std::process::exit(0) } }
+        pub fn unwinds() { if ask!(30).is_err() { std::panic::resume_unwind(Box::new(())) } }
+        pub fn loses() -> Result<usize, ()> { Ok(ask!(20).map_or(0, |()| 20)) }
+        pub fn sound() -> Result<(), ()> { ask!(10).map_err(drop) }
+        #[cfg(test)] mod tests {
+            #[test] fn quits() { super::quits() }
+            #[test] fn unwinds() { super::unwinds() }
+            #[test] fn loses() {
+                let stored = super::loses()
+                    .unwrap();
+                std::num::NonZero::<usize>::try_from(stored).unwrap();
+            }
+            #[test] fn sound() {
+                let outcome = super::sound();
+                outcome.unwrap();
+            }
+        }"#;
+    let sandbox = Sandbox::new();
+    build_tests(&sandbox, source, &[]);
+    let found = campaign(&sandbox.cli("inject --uncovered --format json -- ./tests").exits(1));
+    assert_eq!(
+        verdicts(&found),
+        ["failed quits", "failed unwinds", "failed loses", "returned sound"]
+    );
+}
