@@ -65,3 +65,32 @@ fn a_preloaded_journal_and_its_csv_open() {
     sandbox.cli("merge out.csv -o merged.csv").exits(0);
     assert_eq!(sandbox.read("merged.csv"), rows);
 }
+
+#[test]
+fn a_journal_and_a_csv_with_refusals_and_scope_audits_open() {
+    let sandbox = Sandbox::new();
+    sandbox.write("old.journal", include_bytes!("../frozen/limited-2.journal"));
+    let rows = include_str!("../frozen/rows-1-limited.csv");
+    sandbox.write("out.csv", rows);
+    sandbox.cli("merge out.csv -o merged.csv").exits(0);
+    assert_eq!(sandbox.read("merged.csv"), rows);
+    sandbox.cli("report out.csv").exits(0).prints("Survived 3 refusals");
+    sandbox.cli("merge old.journal -o merged.csv").exits(0).omits("damaged");
+    for text in [rows, &sandbox.read("merged.csv")] {
+        for row in ["survived,3,,500000,", "held_then,1,600000,", "entered,1,5000,", "retries,1,"] {
+            assert!(text.contains(row), "no {row} in {text}");
+        }
+    }
+}
+
+#[test]
+fn a_verdict_file_with_lines_opens() {
+    let sandbox = Sandbox::new();
+    sandbox.write("out.csv", include_str!("../frozen/rows-1-limited.csv"));
+    let verdicts = include_str!("../frozen/verdicts-1-lines.json");
+    sandbox.write("old.json", verdicts);
+    sandbox.cli("report out.csv --verdicts old.json").exits(0);
+    let frozen: serde_json::Value = serde_json::from_str(verdicts).unwrap();
+    assert_eq!(sandbox.last_report().0["verdicts"], frozen["sites"]);
+    assert_eq!(frozen["sites"][1]["lines"][2]["verdict"], "returned");
+}
