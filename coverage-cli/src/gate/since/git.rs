@@ -84,8 +84,10 @@ fn base(root: &Path, revision: &str) -> Result<String> {
 fn parse(patch: &str) -> Result<Vec<Hunk>> {
     let lines = |range: &str| {
         let (start, count) = range.get(1..)?.split_once(',').unwrap_or((&range[1..], "1"));
-        let start: u32 = start.parse().ok()?;
-        Some(start..start + count.parse::<u32>().ok()?)
+        let count: u32 = count.parse().ok()?;
+        // An empty side names the line before it.
+        let start = start.parse::<u32>().ok()? + u32::from(count == 0);
+        Some(start..start + count)
     };
     let hunk = |header: &str| {
         let mut sides = header.split(' ').skip(1).map(lines);

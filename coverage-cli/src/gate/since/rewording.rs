@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
-use super::FileChange;
+use super::{FileChange, Hunk};
 use crate::input::syntax::{Syntax, Token, is_name};
 
 /// The words that stand before the name of what they declare.
@@ -20,6 +20,8 @@ const DECLARING: [&str; 13] = [
 ];
 /// How many removed lines of a hunk an added one is compared with, in search of a rename.
 const NEAREST: usize = 40;
+/// Git may cut one reformatted statement into this many hunks, at lines that happen to be alike.
+const MOST_PIECES: usize = 4;
 
 type Words<'a> = Vec<&'a str>;
 
@@ -75,11 +77,21 @@ pub fn new_lines(changes: &[FileChange]) -> Vec<HashSet<u32>> {
     let (mut moved, mut doubtful) = (HashMap::<_, Vec<_>>::default(), Vec::new());
     for (change, [old, new]) in &lexed {
         let (mut removed_lines, mut added_lines) = (HashSet::default(), HashSet::default());
-        for hunk in &change.hunks {
-            let (removed, added) = (on_lines(old, &hunk.removed), on_lines(new, &hunk.added));
-            if is_same(&words(added), &words(removed)) {
+        let mut hunks = &change.hunks[..];
+        while let [hunk, later @ ..] = hunks {
+            let is_end_of_rewording = |last: &Hunk| {
+                let added = on_lines(new, &(hunk.added.start..last.added.end));
+                is_same(
+                    &words(added),
+                    &words(on_lines(old, &(hunk.removed.start..last.removed.end))),
+                )
+            };
+            let reworded = hunks.iter().take(MOST_PIECES).position(is_end_of_rewording);
+            hunks = &later[reworded.unwrap_or(0)..];
+            if reworded.is_some() {
                 continue;
             }
+            let (removed, added) = (on_lines(old, &hunk.removed), on_lines(new, &hunk.added));
             let mut here = HashMap::<_, Vec<_>>::default();
             by_line(removed)
                 .map(words)
