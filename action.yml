@@ -69,7 +69,8 @@ runs:
         [[ -z $CSV ]] || files=($CSV)
         read -rd '' -a flags <<<"$CHECK_ARGS" || true
         sarif=$RUNNER_TEMP/retry-coverage.sarif
-        trap '[[ ! -f $sarif ]] || echo "sarif=$sarif" >> "$GITHUB_OUTPUT"' EXIT
+        # A run with no verdict has few findings, and an upload would close the alerts of the others.
+        trap '[[ $? -gt 1 || ! -f $sarif ]] || echo "sarif=$sarif" >> "$GITHUB_OUTPUT"' EXIT
         retry-coverage check --github --sarif "$sarif" ${BASELINE:+"--baseline=$BASELINE"} ${SINCE:+"--since=$SINCE"} \
           "${flags[@]}" -- "${files[@]}"
 

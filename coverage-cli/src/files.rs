@@ -8,6 +8,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use crate::exit::Exit;
+
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
@@ -16,6 +18,17 @@ pub fn make_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| {
         format!("cannot make the folder {}; choose a place that you can write to", folder.display())
     })
+}
+
+/// A page in a folder that the user names may be theirs. Ours has `mark` in it.
+pub fn check_page_is_ours(path: &Path, mark: &str) -> Result<()> {
+    if read_text(path).is_ok_and(|text| !text.is_empty() && !text.contains(mark)) {
+        let name = path.display();
+        return Err(Exit::Usage.because(format!(
+            "{name} is another page, and would be replaced; give -o a folder of its own"
+        )));
+    }
+    Ok(())
 }
 
 pub fn write(

@@ -18,6 +18,7 @@ use super::role::{self, Role, entry_section};
 use super::source::{Paths, TestCode, Workspace};
 use super::{Impls, Resolved, Symbol, evidence, programs};
 use crate::format::frame::{EXTERNAL, Frame, is_c_runtime_library, library_name};
+use crate::format::function::has_arguments;
 use crate::format::journal::Module;
 
 /// An export of the preload library, and of nothing else.
@@ -203,6 +204,18 @@ fn look_up(
         resolved.symbols.insert(offset, symbols.collect());
         progress();
     }
+    // A plain header serves only to tell an inlined function, whose name is bare, from its namesakes.
+    let is_inlined = |it: &Symbol| {
+        it.role == Role::Program
+            && it.has_file
+            && it.package.is_none()
+            && !Frame::parse(&it.text).function.contains("::")
+    };
+    if !resolved.symbols.values().flatten().any(is_inlined) {
+        for symbol in resolved.symbols.values_mut().flatten() {
+            symbol.impl_header.take_if(|header| !has_arguments(header));
+        }
+    }
     let roots = crate_roots.iter().map(|file| resolved.paths.place(&file.to_string_lossy()));
     let files =
         Vec::from_iter(roots.chain(places.into_values()).filter_map(|it| Some(it.source?.file)));
@@ -265,10 +278,14 @@ fn rustc_version(elf: &object::File<'_>) -> Option<String> {
 /// absolute ones. Split DWARF leaves the names out, and there the program's units come first.
 fn workspace(dwarf: &gimli::Dwarf<Slice<'_>>) -> (Option<PathBuf>, Vec<PathBuf>) {
     let (mut workspace, mut roots, mut headers) = (None, Vec::new(), dwarf.units());
+    let mut first_folder = None;
     while let Ok(Some(header)) = headers.next() {
         let Ok(unit) = dwarf.unit(header) else { continue };
         let folder = unit.comp_dir.map(|folder| folder.to_string_lossy()).unwrap_or_default();
         let name = unit.name.map(|name| name.to_string_lossy());
+        if name.as_ref().is_some_and(|name| name.contains("/@/")) {
+            first_folder.get_or_insert_with(|| PathBuf::from(&*folder));
+        }
         let is_own = match &name {
             Some(name) => {
                 name.contains("/@/") && (!name.starts_with('/') || name.contains("rustdoctest"))
@@ -282,5 +299,5 @@ fn workspace(dwarf: &gimli::Dwarf<Slice<'_>>) -> (Option<PathBuf>, Vec<PathBuf>)
             roots.extend(root.filter(is_new));
         }
     }
-    (workspace, roots)
+    (workspace.or_else(|| Workspace::named_by(&first_folder?)), roots)
 }

@@ -7,6 +7,7 @@
 mod identity;
 #[path = "../../src/input"]
 mod input {
+    pub mod compact;
     pub mod dataset;
 }
 
@@ -16,7 +17,9 @@ libfuzzer_sys::fuzz_target!(|stack: &str| {
     let texts: Vec<_> = frame::split(stack).collect();
     assert_eq!(texts.join(SEPARATOR), stack);
     let frames: Vec<_> = texts.into_iter().map(Frame::parse).collect();
-    assert_eq!(identity::of_frames(&frames).len(), frames.len());
+    let data =
+        input::dataset::Dataset { frames: Vec::new(), is_test: Vec::new(), entries: Vec::new() };
+    assert_eq!(identity::of_frames(&frames, &data).len(), frames.len());
     for frame in frames {
         frame::is_toolchain_name(frame.function);
         frame.file.and_then(frame::dependency);

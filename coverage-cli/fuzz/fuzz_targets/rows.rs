@@ -3,10 +3,14 @@
 #![no_main]
 #![allow(dead_code, unused_imports, reason = "the CLI's modules hold more than the reader")]
 
+#[path = "../../src/exit.rs"]
+mod exit;
 #[path = "../../src/files.rs"]
 mod files;
 #[path = "../../src/input"]
 mod input {
+    pub mod collector;
+    pub mod compact;
     pub mod csv;
     pub mod dataset;
     pub mod spark_rapids;

@@ -53,7 +53,8 @@ impl<'a> Grouping<'a, '_> {
                 let id = site_name::id(function, file);
                 let mut site =
                     Site::new(status, function.to_owned(), id, members, self.frames, self.sort);
-                self.cap_holdings(kind, &mut site.numbers);
+                let lines = site.lines.iter_mut().map(|line| &mut line.numbers);
+                lines.chain([&mut site.numbers]).for_each(|it| self.cap_holdings(kind, it));
                 site
             })
             .collect();

@@ -3,18 +3,28 @@
 use foldhash::HashMap;
 use retry_coverage::format::frame::Frame;
 pub use retry_coverage::format::function::canonical;
-use retry_coverage::format::function::with_arguments;
+use retry_coverage::format::function::{has_arguments, with_arguments};
 use retry_coverage::format::row::Status;
 
 use crate::input::dataset::Dataset;
 
 /// Each frame's canonical name, which is what a glob is matched against.
-pub fn of_frames(frames: &[Frame<'_>]) -> Vec<String> {
-    under_headers(frames, &vec![None; frames.len()])
+pub fn of_frames(frames: &[Frame<'_>], data: &Dataset) -> Vec<String> {
+    under_headers(frames, &headers(frames, data))
 }
 
 /// The same with the arguments of each function's `impl`, which make a site's name.
 pub fn of_sites(frames: &[Frame<'_>], data: &Dataset) -> Vec<String> {
+    let headers = headers(frames, data);
+    let names = under_headers(frames, &headers).into_iter().zip(headers);
+    let named = |(name, header): (String, Option<&str>)| {
+        header.filter(|it| has_arguments(it)).map_or(name.clone(), |it| with_arguments(&name, it))
+    };
+    names.map(named).collect()
+}
+
+/// The header of the `impl` that each frame is written in, where that was recorded.
+fn headers<'a>(frames: &[Frame<'_>], data: &'a Dataset) -> Vec<Option<&'a str>> {
     let (mut headers, mut by_symbol) = (vec![None; frames.len()], HashMap::default());
     for entry in data.with_status(Status::Impl) {
         for id in &entry.stack {
@@ -28,10 +38,7 @@ pub fn of_sites(frames: &[Frame<'_>], data: &Dataset) -> Vec<String> {
     for (header, frame) in headers.iter_mut().zip(frames) {
         *header = header.or_else(|| *by_symbol.get(&(frame.function, frame.file))?);
     }
-    let names = under_headers(frames, &headers).into_iter().zip(headers);
-    names
-        .map(|(name, header)| header.map_or(name.clone(), |it| with_arguments(&name, it)))
-        .collect()
+    headers
 }
 
 /// An inlined function has a bare name, and takes its full one if exactly one function of its file

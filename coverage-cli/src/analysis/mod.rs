@@ -66,7 +66,7 @@ impl<'a> Analysis<'a> {
     /// Also tells the user what is wrong with the data.
     pub fn new(data: &'a Dataset, options: &Options, settings: &Settings) -> Result<Self> {
         let frames: Vec<_> = data.frames.iter().map(|text| Frame::parse(text)).collect();
-        let names = identity::of_frames(&frames);
+        let names = identity::of_frames(&frames, data);
         let (own, skip) = options.own_and_skip(settings);
         let has_source = data.with_status(Status::Source).next().is_some();
         let (owners, owns_nothing) = ownership::judge(&frames, &names, own, skip, has_source)?;

@@ -43,7 +43,7 @@ impl<'a> NamedScopes<'a> {
 
     pub fn find(&mut self, data: &Dataset) -> Found {
         let frames = Vec::from_iter(data.frames.iter().map(|text| Frame::parse(text)));
-        let names = identity::of_frames(&frames);
+        let names = identity::of_frames(&frames, data);
         let is_pin = |id: &FrameId| names[id.index()].ends_with("Box::pin");
         let called = data.entries.iter().filter(|entry| !entry.stack.first().is_some_and(is_pin));
         let mut is_called = vec![false; frames.len()];
@@ -94,8 +94,9 @@ impl<'a> NamedScopes<'a> {
         data.sort();
     }
 
-    /// Says what each glob matched. One that matched nothing would leave its scope uncovered.
-    pub fn tell(self) -> Result<()> {
+    /// Says what each glob matched. One that matched nothing would leave its scope uncovered, unless
+    /// a run ended before it got there.
+    pub fn tell(self, is_complete: bool) -> Result<()> {
         for Pattern { text, matched, similar, .. } in self.0 {
             if matched.is_empty() {
                 let hint = match similar.is_empty() {
@@ -103,7 +104,11 @@ impl<'a> NamedScopes<'a> {
                     false => format!("it takes a function's whole name, such as {}", few(similar.iter().map(String::as_str))),
                 };
                 let message = format!("--scope {text:?} matches no function in any stack; {hint}");
-                return Err(Exit::Usage.because(message));
+                if is_complete {
+                    return Err(Exit::Usage.because(message));
+                }
+                console::warn(message);
+                continue;
             }
             let functions = Vec::from_iter(matched).join("\n");
             console::note(format_args!("--scope {text:?} matches:\n{functions}"));

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::health::Health;
 use super::named_scopes::NamedScopes;
 use crate::input::Inputs;
 use crate::input::dataset::Dataset;
@@ -19,7 +20,7 @@ pub struct Options {
     /// The engine's own retry functions. A stack that passes through one is covered
     #[arg(long, value_name = "GLOB", env = "RETRY_COVERAGE_SCOPE")]
     scope: Vec<String>,
-    /// What to rank by and draw [default: rank by most, draw bytes]
+    /// What to rank by and draw [default: most]
     #[arg(long, value_name = "WEIGHT", env = "RETRY_COVERAGE_SORT", ignore_case = true)]
     pub(super) sort: Option<Sort>,
     /// Count test code as the product's: in the ranking, the shares and the gates
@@ -53,10 +54,12 @@ impl Options {
         settings: &Settings,
     ) -> Result<()> {
         let mut scopes = self.named_scopes(settings)?;
-        if !scopes.is_empty() {
-            runs.into_iter().for_each(|data| scopes.cover(data));
+        let mut is_complete = true;
+        for data in runs.into_iter().filter(|_| !self.scope(settings).is_empty()) {
+            scopes.cover(data);
+            is_complete &= Health::of(data).is_complete();
         }
-        scopes.tell()
+        scopes.tell(is_complete)
     }
 
     /// Loads one run that is to be analysed.

@@ -78,7 +78,8 @@ impl Args {
         if let Some(path) = &self.sarif {
             let results =
                 outcome.findings.iter().map(|finding| (finding.site, finding.part.clone()));
-            sarif::write(&analysis, results, "error", path)?;
+            let doubts = Vec::from_iter(outcome.missing().chain(&outcome.thresholds.unanswered));
+            sarif::write(&analysis, results, "error", &doubts, path)?;
         }
         Ok(match outcome {
             _ if outcome.is_undecided() => Exit::BadData,

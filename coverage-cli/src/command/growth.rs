@@ -75,6 +75,7 @@ impl Args {
             Format::Json => view::json(&growth)?,
         })?;
         let page = self.output.join("index.html");
+        files::check_page_is_ours(&page, view::MARK)?;
         files::make_folder(&self.output)?;
         files::write_text(&page, &view::page(&growth)?)?;
         console::note(format_args!("open {} for the plot", visible(&page.to_string_lossy())));

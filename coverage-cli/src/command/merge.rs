@@ -21,12 +21,16 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
+        let output = self.output.canonicalize().ok();
+        let is_input = self.inputs.files.iter().any(|input| input.canonicalize().ok() == output);
+        if !is_input {
+            input::check_is_replaceable(&self.output)?;
+        }
         let data = self.inputs.load()?;
         Health::of(&data).tell();
         input::save(&data, &self.output)?;
         // Journals that are now in the output must not be found beside it and counted again.
-        let output = self.output.canonicalize().ok();
-        if self.inputs.files.iter().any(|input| input.canonicalize().ok() == output) {
+        if is_input {
             super::run::remove_journals_beside(&self.output)?;
         }
         Ok(Exit::Fine)

@@ -55,12 +55,7 @@ impl Args {
             "{} is a folder; give -o the name of a file",
             self.output.display()
         );
-        if self.output.is_file() && !input::looks_like_rows(&self.output) {
-            return Err(Exit::Usage.because(format!(
-                "{} is not a CSV of ours, and would be replaced; give -o another name",
-                self.output.display()
-            )));
-        }
+        input::check_is_replaceable(&self.output)?;
         let method = self.recording.prepare(settings)?;
         let recording = Recording::in_folder(files::folder_of(&self.output), &method)?;
         let mut command = recording.watched_command(&self.command);

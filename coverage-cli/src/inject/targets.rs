@@ -71,7 +71,7 @@ impl Named<'_> {
         })?;
         let mut named = self.options.named_scopes(self.settings)?;
         let found = named.find(&data);
-        named.tell()?;
+        named.tell(true)?;
         let is_covered = |entry: &Entry| {
             self.origin(entry).is_some_and(|(_, _, label)| matches!(label, INJECTABLE | TOO_LATE))
                 || !found.openers(&entry.stack).is_empty()

@@ -15,4 +15,4 @@ pub mod verdicts;
 
 pub use csv::{Found, NOT_LINKED};
 pub use load::{Inputs, load, read_csv};
-pub use save::{looks_like_rows, save, suggest_gzip};
+pub use save::{check_is_replaceable, save, suggest_gzip};

@@ -1,15 +1,17 @@
 //! Saving a dataset as a CSV, plain or compressed.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::Result;
 use flate2::Compression;
+use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use retry_coverage::format::{is_gzip, row};
 
 use super::dataset::Dataset;
+use crate::exit::Exit;
 use crate::words::size;
 use crate::{console, files};
 
@@ -38,11 +40,25 @@ pub fn suggest_gzip(path: &Path) {
     }
 }
 
-/// Whether a file is named like a CSV, is empty, or starts with our header.
-pub fn looks_like_rows(path: &Path) -> bool {
+/// Only a file that is named like a CSV, is empty, or starts with our header may be replaced.
+pub fn check_is_replaceable(path: &Path) -> Result<()> {
     let plain = if is_gzip(path) { &path.with_extension("") } else { path };
-    let mut start = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(16).read_to_end(&mut start));
-    plain.extension() == Some("csv".as_ref())
-        || read.is_ok() && row::header(row::Column::ALL).as_bytes().starts_with(&start)
+    let starts_like_ours = || {
+        let (file, mut start) = (File::open(path)?, Vec::new());
+        let text: Box<dyn Read> =
+            if is_gzip(path) { Box::new(GzDecoder::new(file)) } else { Box::new(file) };
+        text.take(15).read_to_end(&mut start)?;
+        io::Result::Ok(row::header(row::Column::ALL).as_bytes().starts_with(&start))
+    };
+    let has_content = path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
+    if has_content
+        && plain.extension() != Some("csv".as_ref())
+        && !starts_like_ours().unwrap_or(false)
+    {
+        let name = path.display();
+        return Err(Exit::Usage.because(format!(
+            "{name} is not a CSV of ours, and would be replaced; give -o another name"
+        )));
+    }
+    Ok(())
 }

@@ -25,8 +25,13 @@ pub fn share_before(kind: &str, earlier: &[Run]) -> Option<(f64, u32)> {
         .find_map(|run| Some((run.share(kind)?, run.id)))
 }
 
-pub fn of(run: &Run, earlier: &[Run]) -> Vec<String> {
-    let vanished = vanished(run, earlier).into_iter().map(|(kind, id)| {
+/// `lacks` is what the run has not seen of an earlier one, with that one's id.
+pub fn of(run: &Run, earlier: &[Run], lacks: Option<(u32, &[String])>) -> Vec<String> {
+    let vanished = vanished(run, earlier);
+    let lacks = lacks
+        .filter(|_| vanished.is_empty())
+        .map(|(id, lacks)| format!("With run {id} as the baseline, {}.", lacks.join(", and ")));
+    let vanished = vanished.into_iter().map(|(kind, id)| {
         format!("{kind} memory was recorded in run {id} and is missing from this run, so its sites are unknown.")
     });
     let collapsed = KINDS.into_iter().filter(|_| run.is_complete()).filter_map(|kind| {
@@ -40,5 +45,5 @@ pub fn of(run: &Run, earlier: &[Run]) -> Vec<String> {
             )
         })
     });
-    vanished.chain(collapsed).collect()
+    vanished.chain(lacks).chain(collapsed).collect()
 }

@@ -17,7 +17,7 @@ pub struct Badge {
 
 impl Badge {
     /// The share is that of the worst kind: host bytes say nothing about the device's.
-    pub fn of(run: &Run, earlier: &[Run], aborts_in_scope: usize) -> Self {
+    pub fn of(run: &Run, earlier: &[Run], aborts_in_scope: usize, lacks_tests: bool) -> Self {
         let kinds = || run.kinds.values();
         let sites: u64 = kinds().map(|kind| u64::from(kind.sites)).sum();
         let lacks_sizes =
@@ -29,6 +29,7 @@ impl Badge {
             _ if !run.is_complete() => ("incomplete data".into(), GREY),
             None if sites == 0 => ("no data".into(), GREY),
             _ if !vanished.is_empty() => (format!("{} data missing", vanished[0].0), GREY),
+            _ if lacks_tests => ("tests missing".into(), GREY),
             None => (uncovered, AMBER),
             Some(share) => {
                 let color = match share {

@@ -25,7 +25,8 @@ pub struct Changes {
     pub is_in_doubt: bool,
     is_incomplete: bool,
     headlines: Vec<String>,
-    lacks: Vec<String>,
+    /// What the earlier run saw and the later did not.
+    pub lacks: Vec<String>,
     sections: Vec<Section>,
 }
 
@@ -164,10 +165,10 @@ pub fn changes(
     };
     let sometimes =
         [("Renamed or moved", renamed), ("In a scope now, and still aborts", still_abort)];
-    let absent = if new.health.is_complete() {
-        "Fixed, or no longer reached"
-    } else {
-        "Not seen in the incomplete run"
+    let absent = match new.health.is_complete() {
+        true if lacks.is_empty() => "Fixed, or no longer reached",
+        true => "Not seen in the run that lacks a part",
+        false => "Not seen in the incomplete run",
     };
     let always = [("New", added), ("Grown", grown), ("Shrunk", shrunk), (absent, fixed)];
     let sections =

@@ -44,10 +44,17 @@ pub fn refusals(analysis: &Analysis<'_>) -> String {
     text
 }
 
+/// [`refusals`], for a view that has no terminal colours.
+pub fn plain_refusals(analysis: &Analysis<'_>) -> String {
+    anstream::adapter::strip_str(&refusals(analysis)).to_string().trim_end().to_owned()
+}
+
 fn ending(analysis: &Analysis<'_>, last @ Entry { kind, detail, .. }: &Entry) -> String {
     let numbers = last.numbers();
     let heading = match numbers.lower_bound {
-        true => format!("Out of memory: {detail}, died"),
+        true if last.on_failure == OnFailure::Aborts => format!("Out of memory: {detail}, died"),
+        // Its caller was told, and may have carried on until something else ended the process.
+        true => format!("Probably out of memory: {detail}, died at some point after this refusal"),
         false => format!("The command failed. This was the last refusal in {detail}"),
     };
     let mut text = format!(

@@ -4,7 +4,7 @@ use retry_coverage::format::KINDS;
 
 use super::listing::Listing;
 use super::proof::Levels;
-use super::{advice, figures};
+use super::{advice, figures, limit};
 use crate::analysis::Analysis;
 use crate::analysis::health::DOUBT;
 use crate::analysis::site::Site;
@@ -30,6 +30,11 @@ pub fn cell(text: &str) -> String {
 
 pub fn summary(analysis: &Analysis<'_>, listing: &Listing) -> String {
     let mut text = format!("# Retry coverage\n\n{}", health(analysis));
+    let refusals = limit::plain_refusals(analysis);
+    if !refusals.is_empty() {
+        // In an indented block, nothing is markup.
+        text += &format!("## The memory limit\n\n    {}\n\n", refusals.replace('\n', "\n    "));
+    }
     match (listing.only(), &advice::leads(analysis)[..]) {
         (Some(only), _) => {
             text += &format!(

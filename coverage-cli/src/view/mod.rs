@@ -35,6 +35,7 @@ pub fn write_all(
     publication: Option<&page::Publication>,
     folder: &Path,
 ) -> Result<()> {
+    files::check_page_is_ours(&folder.join("index.html"), page::MARK)?;
     files::make_folder(folder)?;
     std::thread::scope(|threads| {
         let drawing = threads.spawn(|| flamegraphs::write(analysis, folder));
@@ -56,6 +57,7 @@ fn write_pages(
         analysis,
         sites.map(|site| (site, Part::whole(site))),
         "warning",
+        &[],
         &folder.join("report.sarif"),
     )?;
     files::write_text(&folder.join("summary.md"), &markdown::summary(analysis, listing))?;

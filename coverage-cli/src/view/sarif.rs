@@ -39,11 +39,13 @@ struct Run {
     results: Vec<Box<RawValue>>,
 }
 
-/// Each site comes with the part of it to point at.
+/// Each site comes with the part of it to point at. `doubts` are reasons, beside incomplete data,
+/// that results may be missing.
 pub fn write<'a>(
     analysis: &Analysis<'_>,
     sites: impl Iterator<Item = (&'a Site<'a>, Part<'a>)>,
     level: &str,
+    doubts: &[&String],
     path: &Path,
 ) -> Result<()> {
     let rule = |status: Status, short: &str, help: &str| json!({ "id": status.name(), "shortDescription": { "text": short }, "fullDescription": { "text": short }, "help": { "text": help } });
@@ -51,6 +53,7 @@ pub fn write<'a>(
         .health
         .problems
         .iter()
+        .chain(doubts.iter().copied())
         .map(|problem| json!({ "level": "error", "message": message(problem) }));
     let repository = Repository::of(analysis);
     let run = json!({
@@ -63,7 +66,7 @@ pub fn write<'a>(
                 rule(Status::AbortsInScope, "Allocation inside a retry scope that aborts on failure", &format!("No retry can help. To fix it, {BE_FALLIBLE}.")),
             ],
         } },
-        "invocations": [{ "executionSuccessful": analysis.health.is_complete(), "toolExecutionNotifications": problems.collect::<Vec<_>>() }],
+        "invocations": [{ "executionSuccessful": analysis.health.is_complete() && doubts.is_empty(), "toolExecutionNotifications": problems.collect::<Vec<_>>() }],
     });
     let results = sites
         .take(RESULTS)

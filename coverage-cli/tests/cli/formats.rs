@@ -92,5 +92,5 @@ fn a_verdict_file_with_lines_opens() {
     sandbox.cli("report out.csv --verdicts old.json").exits(0);
     let frozen: serde_json::Value = serde_json::from_str(verdicts).unwrap();
     assert_eq!(sandbox.last_report().0["verdicts"], frozen["sites"]);
-    assert_eq!(frozen["sites"][1]["lines"][2]["verdict"], "returned");
+    assert_eq!(frozen["sites"][0]["lines"][2]["verdict"], "returned");
 }

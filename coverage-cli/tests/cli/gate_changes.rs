@@ -183,6 +183,8 @@ fn a_run_that_lacks_evidence_gets_no_verdict_and_empties_no_baseline() {
             .prints("--partial")
             .omits("Passed")
             .omits("Fixed");
+        sandbox.cli(&format!("{BASELINE} --sarif out.sarif")).exits(4);
+        assert!(sandbox.read("out.sarif").contains(r#""executionSuccessful":false"#), "{cause}");
         sandbox
             .cli(&format!("{BASELINE} --partial"))
             .exits(0)
@@ -338,4 +340,16 @@ fn a_function_that_has_only_stopped_allocating_was_not_renamed_to_one_that_began
     let calls = ("// more", "first(value); second(value);");
     let sandbox = changed_from(&[calls, ("// items", &before)], &[calls, ("// items", &after)]);
     sandbox.cli(BASELINE).exits(1).prints("site: engine::second").omits("Renamed");
+}
+
+#[test]
+fn a_statement_is_old_though_git_pairs_one_of_its_lines_with_another() {
+    let both = |first, second| {
+        format!(
+            "let both: (Vec<u64>, Vec<u64>) = (\n(0..999){first}\n.collect(),\n(0..999){second}.collect(),\n);"
+        )
+    };
+    let before = both(".map(|it| it + 1)", ".rev()");
+    let after = both(".map(|it| {\nit + 1\n})", "\n.rev()\n");
+    changed_from(&[("// more", &before)], &[("// more", &after)]).cli(SINCE).exits(0);
 }

@@ -77,3 +77,20 @@ fn shards_merged_in_any_order_and_grouping_give_the_same_csv_and_report() {
         assert_eq!(parts.filter_map(|part| part["bytes"].as_u64()).sum::<u64>(), total);
     }
 }
+
+#[test]
+fn a_file_or_a_page_of_the_users_is_not_replaced() {
+    let sandbox = Sandbox::with_rows(&[row("db::load (src/a.rs:1)", 8)]);
+    sandbox.cli("publish out.csv --site site").exits(0);
+    for file in ["notes.txt", "docs/index.html"] {
+        sandbox.write(file, "precious");
+    }
+    for words in ["merge out.csv -o notes.txt", "report out.csv -o docs", "report out.csv -o site"]
+    {
+        sandbox.cli(words).exits(2).tells("would be replaced");
+    }
+    assert_eq!([sandbox.read("notes.txt"), sandbox.read("docs/index.html")], ["precious"; 2]);
+    for words in ["merge out.csv -o all.gz", "report out.csv -o mine"].repeat(2) {
+        sandbox.cli(words).exits(0);
+    }
+}

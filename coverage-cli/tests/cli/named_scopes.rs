@@ -103,3 +103,24 @@ HOST,e::in_box (a.rs:6) -> e::retry_boxed::{closure#0} (r.rs:9)
     let report = sandbox.report("out.csv --scope e::retry*");
     assert_eq!(report.functions(), ["e::in_lambda", "e::on_thread", "e::spawned"]);
 }
+
+#[test]
+fn an_inlined_method_is_not_taken_for_the_retry_function_of_the_same_name() {
+    let source = "
+        use std::hint::black_box;
+        pub struct Retry;
+        impl Retry { #[inline(never)] pub fn run(&self, step: &dyn Fn()) { (0..black_box(1)).for_each(|_| step()) } }
+        pub struct Plan;
+        impl Plan { #[inline(always)] pub fn run(&self) -> Vec<u8> { vec![1; black_box(5000)] } }
+        pub fn safe() { Retry.run(&|| drop(black_box(Box::new(1)))) }
+        #[test] fn both() { safe(); black_box(Plan.run()); }";
+    let sandbox = Sandbox::new();
+    crate::support::build_tests(
+        &sandbox,
+        source,
+        &["-Copt-level=3", "-Cdebuginfo=line-tables-only"],
+    );
+    sandbox.cli("run -- ./tests").exits(0);
+    let report = sandbox.report("out.csv --scope engine::Retry::run");
+    assert_eq!(report.0["kinds"]["HOST"]["uncovered"]["bytes"], 5000);
+}

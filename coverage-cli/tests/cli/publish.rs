@@ -238,3 +238,18 @@ fn publishes_at_the_same_time_lose_no_run() {
     assert_eq!(ids(&sandbox), [1, 2, 3, 4, 5, 6]);
     assert_eq!(sandbox.files("site/coverage/runs").len(), 6);
 }
+
+#[test]
+fn a_run_that_lacks_a_program_is_not_green_and_one_with_no_data_is_not_compared_with() {
+    let ran = |name| Row::event("ran").with("detail", name);
+    let whole = csv(&[covered(300), uncovered(100), ran("queries"), ran("sorts")]);
+    let sandbox = Sandbox::new();
+    for rows in [&whole, &csv(&[]), &whole] {
+        sandbox.write("out.csv", rows);
+        sandbox.cli(PUBLISH).exits(0);
+    }
+    assert!(sandbox.read(PAGE).contains("New (0)"));
+    sandbox.write("out.csv", csv(&[covered(300), ran("queries")]));
+    sandbox.cli(PUBLISH).exits(0).prints("(tests missing)").tells("this run lacks: sorts");
+    assert!(!sandbox.read(PAGE).contains("Fixed"));
+}

@@ -153,3 +153,27 @@ fn a_share_of_nothing_but_test_code_passes_no_threshold() {
     sandbox.cli("check out.csv --fail-on-aborts").exits(4).prints("--include-tests");
     sandbox.cli("check out.csv --fail-under 90 --include-tests").exits(1);
 }
+
+#[test]
+fn a_file_that_the_product_also_reaches_in_another_way_is_the_products() {
+    let source = r#"
+        #[cfg(test)] mod included;
+        #[cfg(test)] mod unix;
+        #[cfg(test)] mod shared;
+        pub mod whole { include!("included.rs"); }
+        #[cfg_attr(unix, path = "unix.rs")] pub mod system;
+        #[test] fn all() { whole::included(); system::unix(); shared::shared(); }"#;
+    let sandbox = Sandbox::new();
+    let names = ["included", "unix", "shared"];
+    for name in names {
+        sandbox.write(
+            &format!("src/{name}.rs"),
+            format!("pub fn {name}() -> Vec<u8> {{ vec![1; 99] }}"),
+        );
+    }
+    sandbox.write("src/bin/tool.rs", "#[path = \"../shared.rs\"] mod shared;\nfn main() {}");
+    build_tests(&sandbox, source, &["-Awarnings"]);
+    sandbox.cli("run -- ./tests").exits(0);
+    let report = sandbox.report("out.csv");
+    assert_eq!(names.map(|name| report.site(name)["in_test"] == false), [true; 3]);
+}

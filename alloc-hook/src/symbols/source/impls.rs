@@ -13,7 +13,6 @@ use foldhash::HashMap;
 use super::paths::Place;
 use super::tokens::Form::{Group, Literal, Mark, Word};
 use super::tokens::{self, Token};
-use crate::format::function::has_arguments;
 
 /// Each block's lines and header, outer blocks first.
 type Blocks = Vec<(RangeInclusive<u32>, String)>;
@@ -24,7 +23,7 @@ pub struct Impls(RefCell<HashMap<PathBuf, Blocks>>);
 
 impl Impls {
     /// The block's header, as in `Col<i32>` or `<Out as From<Vec<_>>>`, with `_` for each generic
-    /// or macro parameter. `None` unless it names a type that a function's name would lose.
+    /// or macro parameter.
     pub fn header(&self, place: &Place, line: u32) -> Option<String> {
         let file = &place.source.as_ref()?.file;
         (file.extension()? == "rs").then_some(())?;
@@ -35,8 +34,7 @@ impl Impls {
             read(&text.as_deref().and_then(tokens::of).unwrap_or_default(), &mut blocks);
             blocks
         });
-        let (_, header) = blocks.iter().rfind(|(lines, _)| lines.contains(&line))?;
-        has_arguments(header).then(|| header.clone())
+        Some(blocks.iter().rfind(|(lines, _)| lines.contains(&line))?.1.clone())
     }
 }
 

@@ -79,7 +79,10 @@ impl Paths {
         }
         let Some(workspace) = &self.workspace else {
             return match &self.project {
-                Some(root) if !file.contains("/registry/src/") => {
+                Some(root)
+                    if !file.contains("/registry/src/")
+                        || in_versioned_folder(file.as_ref()).is_none() =>
+                {
                     in_tree(root, &normal(&root.join(file)))
                 }
                 _ => self.without_source(Path::new(""), &normal(file.as_ref())),

@@ -18,6 +18,12 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// The root that the package in a folder names. Cargo compiles a member that lies outside the
+    /// root in the member's own folder, as it does a dependency.
+    pub fn named_by(package: &Path) -> Option<PathBuf> {
+        Manifests::default().of(package).workspace
+    }
+
     /// `crate_root` is the first file of one of its crates, from `recorded`.
     pub fn find(recorded: &Path, crate_root: Option<&Path>, binary: &Path) -> Self {
         let holds_crate = |folder: &Path| folder.join(crate_root.unwrap_or("".as_ref())).exists();

@@ -18,6 +18,9 @@ use plot::Plot;
 /// The most sites in the page's table, and so in its plot.
 const ON_THE_PAGE: usize = 200;
 
+/// The page has this.
+pub const MARK: &str = "Growth of memory</title>";
+
 /// A site's row, in the words that the terminal and the page share.
 #[derive(Serialize)]
 struct Row<'a> {

@@ -21,7 +21,7 @@ use serde::Serialize;
 
 use super::diff::Changes;
 use super::proof::Levels;
-use super::{advice, figures, flamegraphs};
+use super::{advice, figures, flamegraphs, limit};
 use crate::analysis::Analysis;
 use crate::analysis::health::DOUBT;
 use crate::files;
@@ -47,6 +47,9 @@ const SCRIPT: &str = concat!(
 
 /// The most packed data that leaves the whole page under 5 MB.
 const BUDGET: usize = 4_800_000;
+
+/// Every release's page has this, and no page of a published site's own.
+pub const MARK: &str = r#"<p id="run"></p>"#;
 
 /// For any page of a published site. It must run before a link is followed.
 pub const FOLDER_SCRIPT: &str = include_str!("js/folder.js");
@@ -104,6 +107,7 @@ pub fn write(
         headlines => headlines.to_vec(),
         problems => analysis.health.problems.clone(),
         doubt => DOUBT,
+        refusals => limit::plain_refusals(analysis),
         project => project(analysis, checkout),
         commit => commit,
         changed => few(changed),

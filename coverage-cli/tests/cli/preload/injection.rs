@@ -79,3 +79,15 @@ fn a_limit_refuses_malloc_and_names_the_line_that_did_not_check() {
     run("").exits(0).tells("Survived 1 refusal").tells("9.0 MiB  checked");
     run("more").exits(3).tells("at unchecked  src/app.c:7").tells("5.0 MiB  cache");
 }
+
+#[test]
+fn a_death_before_the_named_scope_is_reported_in_every_view() {
+    let source = "#include <stdlib.h>\nvoid with_retry(void) { free(malloc(1)); }\n\
+        int main(void) { if (!malloc(1 << 24)) abort(); with_retry(); return 0; }\n";
+    let sandbox = c_project(source);
+    let run = sandbox.cli("run --preload --limit 1MiB --scope with_retry --report -- ./app");
+    run.exits(3).tells("matches no function").prints("Probably out of memory");
+    for file in ["index.html", "summary.md"] {
+        assert!(sandbox.report_file(file).contains("Refused 16.0 MiB of HOST memory"), "{file}");
+    }
+}

@@ -157,3 +157,10 @@ fn what_cmake_fetched_is_not_own_and_a_googletest_body_is_test_code() {
     assert_eq!(report.functions(), ["product", "Db_Loads_Test::TestBody"]);
     assert_eq!(report.site("TestBody")["in_test"], true);
 }
+
+#[test]
+fn a_folder_that_is_only_named_like_cargos_registry_is_the_projects() {
+    let sandbox = Sandbox::new();
+    compile(&sandbox, "services/registry/src/store.c", &super::allocating_in("load"), "-o app");
+    assert_eq!(record(&sandbox, "./app").site("load")["file"], "services/registry/src/store.c");
+}

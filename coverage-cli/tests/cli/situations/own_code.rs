@@ -161,3 +161,17 @@ fn a_run_in_which_only_others_allocated_gets_no_verdict() {
         sandbox.cli("check out.csv --baseline baseline.toml").exits(4).prints("your own code");
     }
 }
+
+#[test]
+fn a_member_outside_the_root_is_own_in_its_unit_tests_whatever_the_manifest_holds() {
+    let sandbox = Sandbox::new();
+    let manifest = "[package.metadata]\nreleased = 2025-01-31\n[workspace]\nmembers = ['../apart']";
+    let project = Project::new(&sandbox, "engine", manifest);
+    project.write("src/lib.rs", "");
+    let source = format!("{FILL}\n#[test] fn fills() {{ fill(); }}");
+    project.add_package("../apart", "apart", "workspace = '../engine'", &source);
+    project.cargo(&["test", "-p", "apart", "--lib", "--no-run"], &[]);
+    let run = project.cli("run --preload -o").args([sandbox.path("out.csv")]);
+    run.args([env!("CARGO"), "test", "-p", "apart", "--lib"]).exits(0).omits("line tables");
+    assert_eq!(sandbox.report("out.csv").site("apart::fill")["file"], "../apart/src/lib.rs");
+}

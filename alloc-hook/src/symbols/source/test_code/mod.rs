@@ -76,10 +76,10 @@ impl TestCode {
             if TEST_FOLDERS.iter().any(|folder| file.starts_with(package.join(folder))) {
                 return true;
             }
-            // Most files lie where their module's name says, so few others need to be read.
+            // Most are the product's and lie where their module's name says, so few others need to be read.
             let is_on_the_way = |it: &Reached| it.file == *file || file.starts_with(&it.folder);
-            self.search(source, is_on_the_way).or_else(|| self.search(source, |_| true))
-                == Some(true)
+            self.search(source, is_on_the_way) != Some(false)
+                && self.search(source, |_| true) == Some(true)
         })
     }
 

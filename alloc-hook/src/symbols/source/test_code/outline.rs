@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::symbols::source::tokens::Form::{Group, Literal, Word};
 use crate::symbols::source::tokens::{self, Token};
 
-/// A `mod name;` item.
+/// A `mod name;` item, or a file that `include!` names.
 pub struct Module {
     pub name: String,
     /// The inline modules around it, as folders.
@@ -28,8 +28,12 @@ impl Outline {
     pub fn of_file(file: &Path) -> Self {
         let mut outline = Self::default();
         let text = file.is_file().then(|| fs::read_to_string(file).ok()).flatten();
-        let text = text
-            .filter(|text| text.contains("test") || text.contains("mod") || text.contains("bench"));
+        let text = text.filter(|text| {
+            text.contains("test")
+                || text.contains("mod")
+                || text.contains("bench")
+                || text.contains("include!")
+        });
         if let Some(tokens) = text.as_deref().and_then(tokens::of) {
             outline.read(&tokens, Path::new(""), 0..=u32::MAX);
         }
@@ -42,7 +46,7 @@ impl Outline {
 
     /// `lines` are those of the block or file that holds the tokens.
     fn read(&mut self, tokens: &[Token<'_>], inside: &Path, lines: RangeInclusive<u32>) {
-        let mut path = None;
+        let (mut path, mut other_paths) = (None, Vec::new());
         for at in 0..tokens.len() {
             match &tokens[at..] {
                 [hash, bang, Token { form: Group(_, attribute), .. }, ..]
@@ -52,6 +56,7 @@ impl Outline {
                 }
                 [hash, Token { form: Group(_, attribute), .. }, item @ ..] if hash.is('#') => {
                     path = path_in(attribute).or(path);
+                    other_paths.extend(conditional_paths(attribute));
                     if is_for_tests(attribute) {
                         let end = last_token(item).unwrap_or(hash);
                         self.test_lines.push(*hash.lines.start()..=*end.lines.end());
@@ -60,12 +65,26 @@ impl Outline {
                 [Token { form: Word("mod"), .. }, Token { form: Word(name), lines }, end, ..]
                     if end.is(';') =>
                 {
-                    self.modules.push(Module {
+                    let paths = other_paths.drain(..).map(Some).chain([path.take()]);
+                    self.modules.extend(paths.map(|path| Module {
                         name: (*name).to_owned(),
                         inside: inside.into(),
-                        path: path.take().map(str::to_owned),
+                        path: path.map(str::to_owned),
                         line: *lines.start(),
-                    });
+                    }));
+                }
+                [
+                    Token { form: Word("include"), lines },
+                    bang,
+                    Token { form: Group(_, file), .. },
+                    ..,
+                ] if bang.is('!') => {
+                    self.modules.extend(text_of(file).map(|path| Module {
+                        name: String::new(),
+                        inside: PathBuf::new(),
+                        path: Some(path.to_owned()),
+                        line: *lines.start(),
+                    }));
                 }
                 [Token { form: Group('(' | '{', group), lines }, ..] => {
                     let inside = match &tokens[..at] {
@@ -82,13 +101,25 @@ impl Outline {
     }
 }
 
+fn text_of<'a>(literal: &[Token<'a>]) -> Option<&'a str> {
+    let [Token { form: Literal(text), .. }, ..] = literal else { return None };
+    text.split('"').nth(1)
+}
+
 fn path_in<'a>(attribute: &[Token<'a>]) -> Option<&'a str> {
-    match attribute {
-        [Token { form: Word("path"), .. }, _, Token { form: Literal(path), .. }] => {
-            path.split('"').nth(1)
-        }
-        _ => None,
-    }
+    let [Token { form: Word("path"), .. }, _, path @ ..] = attribute else { return None };
+    text_of(path)
+}
+
+/// Those in a `cfg_attr` that may hold outside tests.
+fn conditional_paths<'a>(attribute: &[Token<'a>]) -> Vec<&'a str> {
+    let [Token { form: Word("cfg_attr"), .. }, Token { form: Group(_, list), .. }] = attribute
+    else {
+        return Vec::new();
+    };
+    let mut parts = list.split(|token| token.is(','));
+    let is_product = parts.next().is_some_and(|condition| !holds_only_in_tests(condition));
+    parts.filter(|_| is_product).filter_map(path_in).collect()
 }
 
 /// True for `test`, `tokio::test(…)`, `bench`, and a `cfg` that holds only in tests.
