@@ -72,3 +72,10 @@ pub fn decoded(bytes: impl Read) -> impl Read {
 pub fn read_text(path: &Path) -> io::Result<String> {
     io::read_to_string(decoded(File::open(path)?))
 }
+
+/// Like [`read_text`], for source code, whose comments may be in any encoding.
+pub fn read_source(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    decoded(File::open(path)?).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -29,6 +29,8 @@ pub struct Ending {
     /// The program's frames, innermost first.
     pub frames: Vec<String>,
     pub manner: Manner,
+    /// Tells an exit with status zero from another at the same place.
+    is_success: bool,
 }
 
 /// A panic allocates, so its stack is in the journal. An exit is there only under `inject`.
@@ -63,7 +65,8 @@ pub fn endings(journal: &Journal, symbols: &Symbols) -> Vec<Ending> {
             _ if label == EXIT_SUCCESS => Manner::Success,
             _ => Manner::ErrorStatus,
         };
-        found.push(Ending { frames: program_frames(outside.iter().copied()), manner });
+        let (frames, is_success) = (program_frames(outside.iter().copied()), label == EXIT_SUCCESS);
+        found.push(Ending { frames, manner, is_success });
     }
     found
 }

@@ -142,12 +142,14 @@ pub fn follow_renames(
     fn calls(site: &Accepted) -> Option<Vec<&String>> {
         Some(site.calls.as_ref()?.keys().collect())
     }
+    renames.keep_declared(analysis, |syntax, owner, name| syntax.has_method(owner, name));
     // A renamed type, a moved function, both with an edit, a renamed function, and one that was
     // renamed and moved. The less the name says, the closer the size must be.
     renames.pair(u64::MAX, |it| Some((method(&it.function), &it.file, calls(it)?)));
     renames.pair(4, |it| Some((method(&it.function), calls(it)?)));
     renames.pair(4, |it| Some((method(&it.function), it.file.as_ref()?)));
-    renames.keep_declared(analysis);
+    // A function outside any `impl` may have moved within its file, and so was not looked for above.
+    renames.keep_declared(analysis, |syntax, _, name| syntax.has_function(name));
     renames.pair(4, |it| Some((it.file.as_ref()?, calls(it)?)));
     renames.pair(2, |it| {
         let callers = Vec::from_iter(it.callers.keys().map(|name| method(name)));
@@ -166,7 +168,7 @@ struct Renames<'a, 'b> {
 
 impl<'a> Renames<'a, '_> {
     /// A function that the source still has was not given another name. It has stopped allocating.
-    fn keep_declared(&mut self, analysis: &Analysis<'_>) {
+    fn keep_declared(&mut self, analysis: &Analysis<'_>, has: fn(&Syntax<'_>, &str, &str) -> bool) {
         let mut by_file = HashMap::<_, Vec<_>>::default();
         for (index, entry) in
             self.accepted.iter().enumerate().filter(|&(index, _)| self.is_free[index])
@@ -182,11 +184,11 @@ impl<'a> Renames<'a, '_> {
         };
         for (file, indexes) in by_file {
             let text = checkout.text(file).unwrap_or_default();
-            let syntax = Syntax::of(&text);
+            let syntax = Syntax::of(file, &text);
             for index in indexes {
                 let name = short(&self.accepted[index].function);
                 let (owner, name) = name.rsplit_once("::").unwrap_or(("", &name));
-                self.is_free[index] = !syntax.declares(owner, name);
+                self.is_free[index] = !has(&syntax, owner, name);
             }
         }
     }

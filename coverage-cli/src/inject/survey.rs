@@ -17,7 +17,7 @@ use crate::input::checkout::Checkout;
 use crate::input::collector::Collector;
 use crate::input::dataset::Dataset;
 use crate::input::recording::{Keeper, Recording};
-use crate::input::syntax::Syntax;
+use crate::input::syntax::{Syntax, outermost};
 use crate::settings::Settings;
 
 /// Site → bytes live at exit.
@@ -159,7 +159,24 @@ fn had_succeeded(refused: &[String], ending: &Ending) -> Option<bool> {
         .map(|text| Frame::parse(text))
         .find(|it| (it.function, it.file) == (panic.function, panic.file))?;
     let text = Checkout::of(&[call])?.text(call.file?)?;
-    Some(Syntax::of(&text).end_of_checked_statement(call.line?)? < panic.line?)
+    let syntax = Syntax::of(call.file?, &text);
+    let statement = syntax.statement_at(call.line?)?;
+    let words = outermost(statement);
+    let is_check = |word: &str| matches!(word, "?" | "unwrap" | "expect");
+    // An iterator gives an `Option` of a `Result`, which a test may take apart in two statements.
+    let variable =
+        words.iter().find(|&&it| it != "let" && it != "mut").filter(|_| words[0] == "let");
+    let is_checked_again = syntax.tokens.windows(3).any(|it| {
+        Some(&it[0].text) == variable
+            && it[1].text == "."
+            && is_check(it[2].text)
+            && Some(it[2].line) == panic.line
+    });
+    Some(
+        words.iter().any(|it| is_check(it))
+            && statement.last()?.line < panic.line?
+            && !is_checked_again,
+    )
 }
 
 fn has_fired(journal: &Journal) -> bool {

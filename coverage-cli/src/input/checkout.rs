@@ -156,7 +156,7 @@ impl Checkout {
     }
 
     pub fn text(&self, file: &str) -> Option<String> {
-        files::read_text(&self.source(file)?).ok()
+        files::read_source(&self.source(file)?).ok()
     }
 
     /// The real path of a file, if it may be read.

@@ -7,6 +7,8 @@ use std::ops::{Range, RangeInclusive};
 
 use rustc_lexer::{LiteralKind, TokenKind};
 
+use crate::site_name::Language;
+
 /// Stands for any string. Its text changes no allocation that is worth a gate.
 const STRING: &str = "\"";
 
@@ -25,6 +27,7 @@ pub struct Block {
 }
 
 pub struct Syntax<'a> {
+    language: Language,
     /// Without spaces and comments.
     pub tokens: Vec<Token<'a>>,
     /// Outer blocks come before those inside them.
@@ -37,9 +40,16 @@ pub fn is_name(token: &str) -> bool {
     token.starts_with(|c: char| c.is_alphabetic() || c == '_')
 }
 
-fn tokens(text: &str) -> Vec<Token<'_>> {
+fn tokens(text: &str, language: Language) -> Vec<Token<'_>> {
     let (mut tokens, mut start, mut line) = (Vec::<Token<'_>>::new(), 0, 1);
-    for token in rustc_lexer::tokenize(text) {
+    while start < text.len() {
+        let mut token = rustc_lexer::first_token(&text[start..]);
+        // Only Rust's comments nest.
+        if let Some(comment) =
+            text[start..].strip_prefix("/*").filter(|_| language != Language::Rust)
+        {
+            token.len = comment.find("*/").map_or(text.len() - start, |end| end + 4);
+        }
         use LiteralKind::{ByteStr, RawByteStr, RawStr, Str};
         let source = &text[start..start + token.len];
         match (token.kind, tokens.last_mut()) {
@@ -68,8 +78,10 @@ fn tokens(text: &str) -> Vec<Token<'_>> {
 }
 
 impl<'a> Syntax<'a> {
-    pub fn of(text: &'a str) -> Self {
-        let (tokens, mut blocks, mut statements) = (tokens(text), Vec::<Block>::new(), Vec::new());
+    pub fn of(file: &str, text: &'a str) -> Self {
+        let language = Language::of(Some(file));
+        let (tokens, mut blocks, mut statements) =
+            (tokens(text, language), Vec::<Block>::new(), Vec::new());
         // For each open bracket: its block if it is a brace, and where the statement around it began.
         let (mut open, mut start) = (Vec::<(Option<usize>, usize)>::new(), 0);
         for (at, &Token { text, line }) in tokens.iter().enumerate() {
@@ -100,7 +112,7 @@ impl<'a> Syntax<'a> {
                 _ => {}
             }
         }
-        Self { tokens, blocks, statements }
+        Self { language, tokens, blocks, statements }
     }
 
     /// The name that follows `keyword` in a block's header, as for `fn` or `macro_rules`.
@@ -119,17 +131,32 @@ impl<'a> Syntax<'a> {
         blocks.find_map(|block| self.named_by(keyword, block))
     }
 
-    /// Whether there is such a function: outside any `impl`, or in one that names `owner`.
-    pub fn declares(&self, owner: &str, name: &str) -> bool {
-        let has = |block: &Block, word| {
-            self.tokens[block.header.clone()].iter().any(|it| it.text == word)
+    fn header_has(&self, block: &Block, word: &str) -> bool {
+        self.tokens[block.header.clone()].iter().any(|it| it.text == word)
+    }
+
+    /// For each `fn` of a name that is no test, the `impl` or `trait` that it is in.
+    fn owners_of(&self, name: &str) -> impl Iterator<Item = Option<&Block>> {
+        let is_it = move |it: &&Block| {
+            self.named_by("fn", it) == Some(name) && !self.header_has(it, "test")
         };
-        let is_of_owner =
-            |outer: &Block| has(outer, owner) || !has(outer, "impl") && !has(outer, "trait");
-        self.blocks.iter().any(|block| {
-            self.named_by("fn", block) == Some(name)
-                && block.parent.is_none_or(|outer| is_of_owner(&self.blocks[outer]))
-        })
+        let is_owner = |it: &&Block| self.header_has(it, "impl") || self.header_has(it, "trait");
+        self.blocks
+            .iter()
+            .filter(is_it)
+            .map(move |it| Some(&self.blocks[it.parent?]).filter(is_owner))
+    }
+
+    pub fn has_method(&self, owner: &str, name: &str) -> bool {
+        self.owners_of(name).flatten().any(|outer| self.header_has(outer, owner))
+    }
+
+    /// Outside Rust, a call is as good a sign of it as its definition.
+    pub fn has_function(&self, name: &str) -> bool {
+        match self.language {
+            Language::Rust => self.owners_of(name).any(|owner| owner.is_none()),
+            _ => self.tokens.windows(2).any(|it| [it[0].text, it[1].text] == [name, "("]),
+        }
     }
 
     /// Each use of a macro: its name and line.
@@ -140,18 +167,32 @@ impl<'a> Syntax<'a> {
         self.tokens.windows(3).filter(is_call).map(|it| it[0])
     }
 
-    /// The last line of the innermost statement at a line, if it ends by taking a result apart with
-    /// `?`, `unwrap` or `expect`. Code gets past such a statement only if that result was good.
-    pub fn end_of_checked_statement(&self, line: u32) -> Option<u32> {
+    /// The innermost statement at a line.
+    pub fn statement_at(&self, line: u32) -> Option<&[Token<'a>]> {
         let holds = |it: &&Range<usize>| {
             (self.tokens[it.start].line..=self.tokens[it.end - 1].line).contains(&line)
         };
-        let statement = &self.tokens[self.statements.iter().find(holds)?.clone()];
-        let words = Vec::from_iter(statement.iter().map(|token| token.text));
-        let is_checked = matches!(
-            words[..],
-            [.., "?", ";"] | [.., "unwrap", "(", ")", ";"] | [.., "expect", "(", _, ")", ";"]
-        );
-        is_checked.then_some(statement.last()?.line)
+        Some(&self.tokens[self.statements.iter().find(holds)?.clone()])
     }
+}
+
+/// The words that lie outside all brackets.
+pub fn outermost<'a>(tokens: &[Token<'a>]) -> Vec<&'a str> {
+    let mut depth = 0;
+    let is_outside = |word: &&str| {
+        let step = i32::from(matches!(*word, "(" | "[" | "{"))
+            - i32::from(matches!(*word, ")" | "]" | "}"));
+        depth += step;
+        depth == 0 && step == 0
+    };
+    tokens.iter().map(|token| token.text).filter(is_outside).collect()
+}
+
+/// Without the commas and braces that a formatter adds and removes.
+pub fn words<'a>(tokens: &[Token<'a>]) -> Vec<&'a str> {
+    tokens.iter().map(|token| token.text).filter(|text| !matches!(*text, "," | "{" | "}")).collect()
+}
+
+pub fn by_line<'t, 'a>(tokens: &'t [Token<'a>]) -> impl Iterator<Item = &'t [Token<'a>]> {
+    tokens.chunk_by(|a, b| a.line == b.line)
 }

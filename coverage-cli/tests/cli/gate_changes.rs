@@ -353,3 +353,32 @@ fn a_statement_is_old_though_git_pairs_one_of_its_lines_with_another() {
     let after = both(".map(|it| {\nit + 1\n})", "\n.rev()\n");
     changed_from(&[("// more", &before)], &[("// more", &after)]).cli(SINCE).exits(0);
 }
+
+#[test]
+fn a_name_is_renamed_only_where_it_is_declared() {
+    let items = (
+        "// items",
+        "fn view(it: &[u8]) -> usize { it.len() }\nfn copy(it: &[u8]) -> usize { it.to_vec().len() }",
+    );
+    let call = |name| format!("copy(&[]); black_box([value].map(|it| {name}(it)));");
+    let sandbox =
+        changed_from(&[items, ("// more", &call("view"))], &[items, ("// more", &call("copy"))]);
+    sandbox.cli(SINCE).exits(1).prints("is a new caller");
+    let bound =
+        |name| format!("if let Some({name}) = Some(size) {{\nblack_box(vec![0_u8; {name}]);\n}}");
+    changed_from(&[("// more", &bound("n"))], &[("// more", &bound("bytes"))]).cli(SINCE).exits(0);
+}
+
+#[test]
+fn a_method_that_the_source_still_has_was_not_renamed_with_its_type() {
+    let types = |first, second| {
+        let one = |name, body| {
+            format!("struct {name}; impl {name} {{ fn new(it: &[u8]) {{ black_box({body}); }} }}")
+        };
+        [one("Header", first), one("Index", second)].join("\n")
+    };
+    let [before, after] = [types("it.to_vec()", "it"), types("it", "it.to_vec()")];
+    let calls = ("// more", "Header::new(value); Index::new(value);");
+    let sandbox = changed_from(&[calls, ("// items", &before)], &[calls, ("// items", &after)]);
+    sandbox.cli(BASELINE).exits(1).prints("site: engine::Index::new");
+}

@@ -1,9 +1,11 @@
 //! The lines that a change has added, less those that it only moved or reworded.
 
 mod git;
+mod renames;
 mod rewording;
 
 use std::ops::Range;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use foldhash::{HashMap, HashSet};
@@ -53,7 +55,10 @@ impl NewLines {
             None if sites().next().is_none() => return Ok(Self::default()),
             found => found.context("--since needs the source of this run's sites, and none of it is here; run it in the project")?,
         };
-        let mut changes = git::changes(checkout.root(), revision)?;
+        let in_stacks = analysis.frames.iter().filter_map(|frame| frame.file);
+        let in_stacks =
+            HashSet::from_iter(in_stacks.map(|file| Path::new(file.trim_start_matches("./"))));
+        let mut changes = git::changes(checkout.root(), revision, &in_stacks)?;
         // A line that leaves the tests for the product is new there.
         let files = |is_test| {
             let frames = analysis.frames.iter().zip(&analysis.data.is_test);
@@ -66,7 +71,7 @@ impl NewLines {
 
         let mut new = Self { checkout: Some(checkout), ..Self::default() };
         for (change, lines) in changes.iter().zip(rewording::new_lines(&changes)) {
-            let syntax = Syntax::of(&change.new);
+            let syntax = Syntax::of(&change.file, &change.new);
             for call in syntax.macro_calls().filter(|call| lines.contains(&call.line)) {
                 let Some(function) = syntax.around("fn", call.line) else { continue };
                 let call = MacroCall {
@@ -90,7 +95,7 @@ impl NewLines {
         }
         let calls = self.macro_calls.get(method(function))?;
         let text = self.checkout.as_ref()?.text(file)?;
-        let macros = macros_through(&Syntax::of(&text), line);
+        let macros = macros_through(&Syntax::of(file, &text), line);
         let call = calls.iter().find(|call| macros.contains(&&*call.name))?;
         Some(Part { file: Some(&call.file), line: Some(call.line), ..part })
     }

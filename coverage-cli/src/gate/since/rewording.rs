@@ -1,8 +1,5 @@
 //! Telling new lines from those that were moved, formatted anew, or changed by a rename.
 //!
-//! `rows.len()` and `rows.to_vec()` differ in one name, and so do the two sides of a rename. So a
-//! name may differ only if the change also renames it where it is declared.
-//!
 //! A line such as `.collect();` stands in many places. So it has moved only if its whole *clause*
 //! has: the words up to the next `;` or brace.
 
@@ -10,16 +7,11 @@ use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
+use super::renames::renamed;
 use super::{FileChange, Hunk};
-use crate::input::syntax::{Syntax, Token, is_name};
+use crate::input::syntax::{Syntax, Token, by_line, words};
+use crate::site_name::Language;
 
-/// The words that stand before the name of what they declare.
-const DECLARING: [&str; 13] = [
-    "fn", "struct", "enum", "union", "type", "trait", "mod", "const", "static", "as", "let", "mut",
-    "for",
-];
-/// How many removed lines of a hunk an added one is compared with, in search of a rename.
-const NEAREST: usize = 40;
 /// Git may cut one reformatted statement into this many hunks, at lines that happen to be alike.
 const MOST_PIECES: usize = 4;
 
@@ -28,18 +20,9 @@ type Words<'a> = Vec<&'a str>;
 /// Each new name with its old one.
 type Renames<'a> = HashSet<(&'a str, &'a str)>;
 
-/// Without the commas and braces that a formatter adds and removes.
-fn words<'a>(tokens: &[Token<'a>]) -> Words<'a> {
-    tokens.iter().map(|token| token.text).filter(|text| !matches!(*text, "," | "{" | "}")).collect()
-}
-
 fn on_lines<'t, 'a>(tokens: &'t [Token<'a>], lines: &Range<u32>) -> &'t [Token<'a>] {
     let before = |line| tokens.partition_point(|token| token.line < line);
     &tokens[before(lines.start)..before(lines.end)]
-}
-
-fn by_line<'t, 'a>(tokens: &'t [Token<'a>]) -> impl Iterator<Item = &'t [Token<'a>]> {
-    tokens.chunk_by(|a, b| a.line == b.line)
 }
 
 /// The clauses that lie on any of some lines. A `}` goes with the one before it.
@@ -51,12 +34,19 @@ fn clauses<'t, 'a>(tokens: &'t [Token<'a>], lines: &HashSet<u32>) -> Vec<&'t [To
 /// For each file, its new lines.
 pub fn new_lines(changes: &[FileChange]) -> Vec<HashSet<u32>> {
     let lexed = Vec::from_iter(
-        changes.iter().map(|it| (it, [&it.old, &it.new].map(|text| Syntax::of(text).tokens))),
+        changes
+            .iter()
+            .map(|it| (it, [&it.old, &it.new].map(|text| Syntax::of(&it.file, text).tokens))),
     );
     let mut renames = Renames::default();
     for (change, [old, new]) in &lexed {
         for hunk in &change.hunks {
-            renames.extend(renamed(on_lines(new, &hunk.added), on_lines(old, &hunk.removed)));
+            let language = Language::of(Some(&change.file));
+            renames.extend(renamed(
+                on_lines(new, &hunk.added),
+                on_lines(old, &hunk.removed),
+                language,
+            ));
         }
     }
     let is_same = |new: &[&str], old: &[&str]| {
@@ -124,36 +114,4 @@ pub fn new_lines(changes: &[FileChange]) -> Vec<HashSet<u32>> {
             lines.chain(added.filter(|&line| on_lines(new, &(line..line + 1)).is_empty())).collect()
         };
     lexed.iter().zip(doubtful).map(judge).collect()
-}
-
-/// The names that a hunk declares differently.
-fn renamed<'a>(added: &[Token<'a>], removed: &[Token<'a>]) -> Vec<(&'a str, &'a str)> {
-    let mut found = declared(&words(added), &words(removed));
-    let [added, removed] =
-        [added, removed].map(|tokens| Vec::from_iter(by_line(tokens).map(words)));
-    for (at, new) in added.iter().enumerate().filter(|(_, new)| !removed.contains(new)) {
-        let near = removed.iter().skip(at.saturating_sub(NEAREST / 2)).take(NEAREST);
-        found.extend(near.filter(|old| !added.contains(old)).flat_map(|old| declared(new, old)));
-    }
-    found
-}
-
-/// The names that two lines declare differently, if they differ in nothing but names.
-fn declared<'a>(new: &[&'a str], old: &[&'a str]) -> Vec<(&'a str, &'a str)> {
-    let is_alike = |(new, old): (&&str, &&str)| new == old || is_name(new) && is_name(old);
-    if new.len() != old.len() || !new.iter().zip(old).all(is_alike) {
-        return Vec::new();
-    }
-    let is_declared = |at: usize| {
-        let before = at.checked_sub(1).map_or("", |before| new[before]);
-        // A parameter, a field, a closure's parameter, or the end of an import.
-        DECLARING.contains(&before)
-            || before == "|"
-            || new.get(at + 1) == Some(&":")
-            || new.contains(&"use")
-    };
-    (0..new.len())
-        .filter(|&at| new[at] != old[at] && is_declared(at))
-        .map(|at| (new[at], old[at]))
-        .collect()
 }

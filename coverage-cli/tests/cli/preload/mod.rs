@@ -7,6 +7,7 @@ mod injection;
 mod names;
 mod programs;
 mod rust;
+mod since;
 
 use crate::support::{Report, Sandbox};
 

@@ -131,11 +131,11 @@ fn a_product_that_quits_unwinds_or_loses_data_has_not_returned_an_error() {
             #[test] fn unwinds() { super::unwinds() }
             #[test] fn loses() {
                 let stored = super::loses()
-                    .unwrap();
+                    .unwrap().min(99);
                 std::num::NonZero::<usize>::try_from(stored).unwrap();
             }
             #[test] fn sound() {
-                let outcome = super::sound();
+                let outcome = Some(super::sound()).expect("one more");
                 outcome.unwrap();
             }
         }"#;
