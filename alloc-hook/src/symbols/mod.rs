@@ -8,17 +8,13 @@
 
 mod binary;
 mod callers;
-mod commands;
 mod endings;
 mod evidence;
 mod failure;
 mod flaw;
-mod holdings;
 mod inlined;
-mod key_rows;
 mod names;
 pub mod programs;
-mod refusals;
 mod role;
 mod rows;
 mod source;
@@ -36,11 +32,10 @@ pub use callers::{Caller, Callers};
 pub use endings::{Ending, Manner, endings, refused_stacks};
 pub use failure::StdCall;
 pub use flaw::Flaw;
-pub use refusals::is_fixture;
 pub use role::Role;
 #[cfg(target_os = "linux")]
 pub(crate) use role::entry_section;
-pub use rows::{impl_rows, rows};
+pub use rows::{impl_rows, is_fixture, rows};
 use source::{Impls, Paths, TestCode};
 pub use stack::Stack;
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::counter::Counter;
-use super::high_water::Rise;
+use super::most::high_water::Rise;
 use super::ownership::Owner;
 use super::state::{ACCOUNTS, Accounts};
 use super::table::Table;

@@ -1,13 +1,19 @@
 //! Turning one process's journal into rows.
 
+mod commands;
+mod holdings;
+mod key_rows;
+mod refusals;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::{Flaw, Stack, Symbols, commands, evidence, key_rows, refusals};
 use crate::Kind;
 use crate::format::frame::SEPARATOR;
 use crate::format::journal::{Journal, Residency, Timeline};
 use crate::format::row::{Numbers, Row, Status};
+use crate::symbols::{Flaw, Stack, Symbols, evidence};
+pub use refusals::is_fixture;
 
 /// The process's rows. `started` is first and `finished` last, so a file cut between two rows shows.
 pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols) -> Vec<Row<'a>> {

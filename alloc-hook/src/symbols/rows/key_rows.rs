@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::holdings::most_held;
-use super::stack::{SMALL, is_bulky};
-use super::{Role, Stack, Symbols};
 use crate::Kind;
 use crate::format::frame::{Frame, SEPARATOR};
 use crate::format::function::canonical;
 use crate::format::journal::{Counted, Journal, ScopeId, Subject};
 use crate::format::row::{Numbers, OnFailure, REFUSED, Row, Status, test_rank};
+use crate::symbols::stack::{SMALL, is_bulky};
+use crate::symbols::{Role, Stack, Symbols};
 
 const BELOW_MIN_SIZE: &str = "[below the smallest recorded size]";
 

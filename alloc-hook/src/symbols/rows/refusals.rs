@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Role, Stack, Symbol, Symbols};
 use crate::format::journal::{Journal, NodeId, Refusal};
 use crate::format::row::{Numbers, OnFailure, Row, Status};
+use crate::symbols::{Role, Stack, Symbol, Symbols};
 
 /// Whether a stack is test code's or the test harness's, and not the product's.
 pub fn is_fixture(journal: &Journal, nodes: &[&[Symbol]], leaf: NodeId) -> bool {

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use foldhash::HashSet;
 
-use super::{Role, Symbols};
 use crate::format::journal::Journal;
 use crate::format::rerun;
 use crate::format::row::Row;
+use crate::symbols::{Role, Symbols};
 
 /// Gives a row the command of its test, or that of the whole process if that runs no tests.
 pub fn fill_in(journal: &Journal, symbols: &Symbols, rows: &mut [Row<'_>]) {

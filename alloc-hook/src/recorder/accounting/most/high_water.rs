@@ -8,7 +8,7 @@
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::counter::Counter;
+use crate::recorder::accounting::counter::Counter;
 use crate::recorder::collections::{CHUNK, SparseArray};
 use crate::recorder::registry::{KEY_BITS, KeyId};
 use crate::recorder::runtime::guard;
