@@ -62,7 +62,7 @@ test("the front page says what vanished, collapsed and changed, from a folder to
   visit(pathToFileURL(path.join(root, "team/repo/index.html")).href, async (page) => {
     await shows(page, "[role=alert]", "DEVICE memory was recorded in run 1 and is missing");
     await shows(page, "[role=alert]", "HOST bytes covered fell from 25.0% in run 1 to 1.4%");
-    for (const [heading, site] of [["New", "spill::stage"], ["Grown", "sort::merge"], ["Shrunk", "join::build"], ["Fixed", decode.stack[0].split(" ")[0]]]) {
+    for (const [heading, site] of [["New", "spill::stage"], ["Grown", "sort::merge"], ["Shrunk", "join::build"], ["Not seen in the run that lacks a part", decode.stack[0].split(" ")[0]]]) {
       await shows(page, ".change", new RegExp(`${heading}.*${site}`, "s"));
     }
     assert.match(published[1].stdout, /DEVICE data missing/);
