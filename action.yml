@@ -12,8 +12,8 @@ inputs:
     description: The shell command that runs the tests
     default: cargo test --workspace
   preload:
-    description: Whether to record with --preload, for tests that do not link the library
-    default: "false"
+    description: Set it to false to record only the tests that link the library, as --no-preload does
+    default: "true"
   csv:
     description: Files that are recorded already, as globs with a space between them. The command is then not run
     default: ""
@@ -51,7 +51,7 @@ runs:
         WITH_PRELOAD: ${{ inputs.preload }}
       run: |
         flags=(-o "$RUNNER_TEMP/retry-coverage.csv.gz")
-        [[ $WITH_PRELOAD != true ]] || flags+=(--preload)
+        [[ $WITH_PRELOAD != false ]] || flags+=(--no-preload)
         retry-coverage run "${flags[@]}" -- bash -eo pipefail -c "$TEST_COMMAND"
 
     - name: Check for new uncovered allocations

@@ -1,7 +1,7 @@
 /* Scopes, labels and an engine's own accounting, for C and C++.
  *
  * Copy this file into your project. There is nothing to link, but for -ldl before glibc 2.34. Every
- * call does nothing unless the program runs under `retry-coverage run --preload`.
+ * call does nothing unless the program runs under `retry-coverage run`.
  *
  *     int load(struct column *column, size_t rows) {
  *         for (int attempt = 0; attempt < 8; attempt++) {

@@ -81,10 +81,6 @@ pub use events::{
     check_alloc, live_bytes, record_alloc, record_free, record_release, record_release_in,
     record_reserve, record_reserve_in, set_reserved, set_reserved_in,
 };
-/// The name of `format` in release 1.
-#[cfg(feature = "recorder")]
-#[doc(hidden)]
-pub use format as data;
 pub use kind::Kind;
 pub use out_of_memory::{Cause, OutOfMemory};
 pub use retry::{

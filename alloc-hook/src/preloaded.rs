@@ -1,11 +1,8 @@
 //! The preload library, as a program's own copy of this crate sees it.
 //!
-//! Under `retry-coverage run --preload`, one recorder serves the whole process, and it is the one
+//! Under `retry-coverage run`, one recorder serves the whole process, and it is the one
 //! in that library. A copy of this crate in the program keeps its scopes in the library's
 //! thread-local state, and passes everything else on through [`Calls`].
-//!
-//! A plain `run` offers the same library as a [`Loan`], since it is optimised and a dev build of this
-//! crate is not.
 //!
 //! The two sides come from different releases and compilers. So every type here has C's layout, and
 //! none of them may change: a later layout needs a new name beside [`LOOKUP`].
@@ -17,7 +14,6 @@ use std::borrow::Cow;
 use std::ffi::{CStr, c_void};
 use std::panic::Location;
 use std::ptr;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
@@ -26,17 +22,14 @@ use crate::Kind;
 /// Whether this build of the crate is the preload library itself.
 pub(crate) const IS_LIBRARY: bool = cfg!(retry_coverage_preload);
 
-/// Set by `--preload`, to the project's root folder.
+/// Set by the command, to the project's root folder.
 pub const VARIABLE: &CStr = c"RETRY_COVERAGE_INTERNAL_PRELOAD";
 
 /// The library's function that gives its [`Calls`], or null if it does not record this process.
 const LOOKUP: &CStr = c"retry_coverage_rust_1";
 
-/// Set by a plain `run`, to the library's path. A program may load it, and borrow its recorder.
-pub const LENT_VARIABLE: &CStr = c"RETRY_COVERAGE_INTERNAL_LENT";
-
-/// The library's [`Lend`] function.
-pub(crate) const LEND: &CStr = c"retry_coverage_lend_1";
+/// The library's function that gives its [`AllocatorCalls`]. That of release 2 has none.
+const ALLOCATOR_LOOKUP: &CStr = c"retry_coverage_allocator_1";
 
 /// Borrowed text, which need not end in NUL.
 #[repr(C)]
@@ -223,54 +216,29 @@ pub(crate) struct Calls {
     pub capture: extern "C" fn(Text<'_>),
 }
 
-/// Makes the library serve this program alone, and not `malloc`.
-pub(crate) type Lend = extern "C" fn(ThreadName) -> &'static Loan;
+/// What a program's global allocator needs beyond [`Calls`].
+#[repr(C)]
+pub(crate) struct AllocatorCalls {
+    /// Whether the library counts the requests made to this `malloc`.
+    pub counts: extern "C" fn(*const c_void) -> bool,
+    /// Whether `inject` or a limit may want a request to fail.
+    pub may_refuse: extern "C" fn() -> bool,
+    /// Asks for the calling thread's name, once in its life. Only a global allocator may call it:
+    /// inside `malloc`, std may not have set the thread up yet.
+    pub meet_thread: extern "C" fn(ThreadName),
+    /// Like `meet_thread`, and stops counting the thread's calls of `malloc`. Returns whether it had.
+    pub mute: extern "C" fn(ThreadName) -> bool,
+    /// Undoes `mute`, given its result, and then does what [`Calls::allocated`] does.
+    pub allocated: extern "C" fn(bool, usize, usize, bool) -> u64,
+}
 
-/// Shows the calling thread's name to the function, if it has one. False if std cannot tell.
+/// Shows the calling thread's name to the function. False if std cannot tell.
 pub(crate) type ThreadName = extern "C" fn(extern "C" fn(Text<'_>)) -> bool;
 
-#[repr(C)]
-pub(crate) struct Loan {
-    pub calls: Calls,
-    /// Starts recording, or waits for the thread that does.
-    pub start: extern "C" fn(),
-    /// Makes a call of `GlobalAlloc` on an allocator, or for null on `System`, and records it.
-    pub heap: HeapCall,
-}
-
-/// Takes the block, its size and alignment, its new size, and the allocator.
-pub(crate) type HeapCall =
-    unsafe extern "C" fn(Method, *mut u8, usize, usize, usize, *const Inner) -> *mut u8;
-
-#[repr(u8)]
-#[derive(Clone, Copy)]
-pub(crate) enum Method {
-    Alloc,
-    AllocZeroed,
-    Realloc,
-    Dealloc,
-    /// Zeroed, and for the program's copy of the recorder, so neither recorded nor the allocator's.
-    AllocInternal,
-}
-
-/// The start of a struct that only the program knows the rest of.
-#[repr(C)]
-pub(crate) struct Inner {
-    pub call: HeapCall,
-}
-
-/// In the library: set once it is lent. It takes no lock.
-pub(crate) static BORROWER: OnceLock<ThreadName> = OnceLock::new();
-
-/// Whether this is the library, and it was loaded with the program and stands in for `malloc`.
-pub(crate) fn is_interposed() -> bool {
-    IS_LIBRARY && BORROWER.get().is_none()
-}
-
-/// Has [`calls`] give the loan's. False if it has given another answer already.
-pub(crate) fn take_loan(loan: &'static Loan) -> bool {
-    let lent = ptr::from_ref(&loan.calls).cast_mut();
-    CALLS.compare_exchange(UNKNOWN, lent, AcqRel, Acquire).err().is_none_or(|known| known == lent)
+/// Call it only once [`calls`] has found the library.
+pub(crate) fn allocator_calls() -> Option<&'static AllocatorCalls> {
+    // SAFETY: a preloaded library stays loaded, and its table is a constant of this type.
+    unsafe { find_table(ALLOCATOR_LOOKUP).cast::<AllocatorCalls>().as_ref() }
 }
 
 /// Null in a process without the library. It takes no lock: threads that race find the same.
@@ -291,25 +259,33 @@ pub(crate) fn calls() -> Option<&'static Calls> {
     unsafe { if known == UNKNOWN { look_up() } else { known }.as_ref() }
 }
 
-/// Does not allocate, as it may run inside the first allocation.
 #[cold]
 fn look_up() -> *mut Calls {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    let found = find_table(LOOKUP).cast();
+    CALLS.compare_exchange(UNKNOWN, found, AcqRel, Acquire).err().unwrap_or(found)
+}
+
+/// Calls the library's function of this name. Does not allocate, as it may run inside the first
+/// allocation.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn find_table(name: &CStr) -> *mut c_void {
+    use std::ffi::c_char;
+    unsafe extern "C" {
+        fn getenv(name: *const c_char) -> *mut c_char;
+        fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+    }
     // SAFETY: both names end in NUL, and the library defines the function with this type.
-    let found = unsafe {
-        use std::ffi::c_char;
-        unsafe extern "C" {
-            fn getenv(name: *const c_char) -> *mut c_char;
-            fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
-        }
+    unsafe {
         // A lookup that fails would change what the program's own `dlerror` says.
         let is_asked_for = !getenv(VARIABLE.as_ptr()).is_null();
-        let function = is_asked_for.then(|| dlsym(ptr::null_mut(), LOOKUP.as_ptr()));
+        let function = is_asked_for.then(|| dlsym(ptr::null_mut(), name.as_ptr()));
         (function.filter(|function| !function.is_null())).map_or(ptr::null_mut(), |function| {
-            std::mem::transmute::<*mut c_void, extern "C" fn() -> *mut Calls>(function)()
+            std::mem::transmute::<*mut c_void, extern "C" fn() -> *mut c_void>(function)()
         })
-    };
-    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-    let found = ptr::null_mut();
-    CALLS.compare_exchange(UNKNOWN, found, AcqRel, Acquire).err().unwrap_or(found)
+    }
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+fn find_table(_: &CStr) -> *mut c_void {
+    ptr::null_mut()
 }

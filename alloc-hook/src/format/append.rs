@@ -15,39 +15,46 @@ use super::row::{self, Column, Row};
 /// How long an exiting process waits for the lock before it leaves its journal instead.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Appends all of its rows, or none: if the write did not end, dropping this takes it back.
-pub struct Append<'a> {
-    path: &'a Path,
-    /// The locked file, and its length before the write.
-    unfinished: Option<(File, u64)>,
+/// Appends all of the rows, or none. Nothing is allocated once the file begins to change, so running
+/// out of memory cannot leave half of them.
+pub fn append(path: &Path, rows: &[Row<'_>]) -> io::Result<()> {
+    let is_gzip = is_gzip(path);
+    let header = encode(is_gzip, |out| out.write_all(row::header(Column::ALL).as_bytes()))?;
+    let rows = encode(is_gzip, |out| {
+        let mut out = row::Writer::new(out, Column::ALL);
+        rows.iter().try_for_each(|row| out.write(row)).and_then(|()| out.flush())
+    })?;
+    let mut file = &OpenOptions::new().read(true).append(true).create(true).open(path)?;
+    lock(file)?;
+    let mut write = || {
+        let length = file.metadata()?.len();
+        let (has_header, is_cut) = match is_gzip {
+            true => (length > 0 && starts_with_header(GzDecoder::new(file))?, false),
+            false => (starts_with_header(file)?, length > 0 && !ends_with_line(file)?),
+        };
+        // A row that was cut short must not swallow the first of ours. After another release's
+        // header, ours tells the reader where the columns now are.
+        let parts = [(is_cut, &b"\n"[..]), (!has_header, &header), (true, &rows)];
+        let mut parts = parts.into_iter().filter(|(is_needed, _)| *is_needed);
+        parts
+            .try_for_each(|(_, part)| file.write_all(part))
+            .inspect_err(|_| _ = file.set_len(length))
+    };
+    // Closing would not do: a child that forked meanwhile shares the lock.
+    write().and(file.unlock())
 }
 
-impl<'a> Append<'a> {
-    pub fn to(path: &'a Path) -> Self {
-        Self { path, unfinished: None }
+/// As gzip, the text is one member. Readers take a file's members for one stream.
+fn encode(
+    is_gzip: bool,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if is_gzip {
+        let mut member = GzEncoder::new(bytes, Compression::new(2));
+        return fill(&mut member).and_then(|()| member.finish());
     }
-
-    pub fn write(&mut self, rows: &[Row<'_>]) -> io::Result<()> {
-        let file = OpenOptions::new().read(true).append(true).create(true).open(self.path)?;
-        lock(&file)?;
-        let length = file.metadata().inspect_err(|_| _ = file.unlock())?.len();
-        let (file, _) = self.unfinished.insert((file, length));
-        if is_gzip(self.path) {
-            write_gzip(file, length, rows)
-        } else {
-            write(file, length, rows)
-        }?;
-        // Closing would not do: a child that forked meanwhile shares the lock.
-        self.unfinished.take().map_or(Ok(()), |(file, _)| file.unlock())
-    }
-}
-
-impl Drop for Append<'_> {
-    fn drop(&mut self) {
-        if let Some((file, length)) = &self.unfinished {
-            let _ = (file.set_len(*length), file.unlock());
-        }
-    }
+    fill(&mut bytes).and(Ok(bytes))
 }
 
 fn lock(file: &File) -> io::Result<()> {
@@ -65,39 +72,15 @@ fn lock(file: &File) -> io::Result<()> {
     }
 }
 
-fn write(mut file: &File, length: u64, rows: &[Row<'_>]) -> io::Result<()> {
-    let (has_header, mut last) = (starts_with_header(file)?, [b'\n']);
-    if length > 0 {
-        file.seek(SeekFrom::End(-1))?;
-        file.read_exact(&mut last)?;
-    }
-    // A row that was cut short must not swallow the first of ours.
-    if last != [b'\n'] {
-        file.write_all(b"\n")?;
-    }
-    write_rows(file, has_header, rows)
-}
-
-/// Adds a gzip member. Readers take a file's members for one stream.
-fn write_gzip(file: &File, length: u64, rows: &[Row<'_>]) -> io::Result<()> {
-    let has_header = length > 0 && starts_with_header(GzDecoder::new(file))?;
-    let mut member = GzEncoder::new(file, Compression::new(2));
-    write_rows(&mut member, has_header, rows)?;
-    member.try_finish()
+fn ends_with_line(mut file: &File) -> io::Result<bool> {
+    let mut last = [0];
+    file.seek(SeekFrom::End(-1))?;
+    file.read_exact(&mut last)?;
+    Ok(last == [b'\n'])
 }
 
 fn starts_with_header(text: impl Read) -> io::Result<bool> {
     let (header, mut start) = (row::header(Column::ALL), Vec::new());
     text.take(header.len() as u64).read_to_end(&mut start)?;
     Ok(start == header.as_bytes())
-}
-
-fn write_rows(mut out: impl Write, has_header: bool, rows: &[Row<'_>]) -> io::Result<()> {
-    // After another release's header, ours tells the reader where the columns now are.
-    if !has_header {
-        out.write_all(row::header(Column::ALL).as_bytes())?;
-    }
-    let mut out = row::Writer::new(out, Column::ALL);
-    rows.iter().try_for_each(|row| out.write(row))?;
-    out.flush()
 }

@@ -47,7 +47,7 @@ pub mod variables {
     pub const EXEMPT_TESTS: &CStr = c"RETRY_COVERAGE_INTERNAL_EXEMPT_TESTS";
     /// Set by `retry-coverage inject`, to a [`Plan`](super::injection::Plan).
     pub const INJECT: &CStr = c"RETRY_COVERAGE_INTERNAL_INJECT";
-    pub use crate::preloaded::{LENT_VARIABLE as LENT, VARIABLE as PRELOAD};
+    pub use crate::preloaded::VARIABLE as PRELOAD;
     /// Set by `--leave-out`, to names of programs with a `/` between them.
     pub const LEAVE_OUT: &CStr = c"RETRY_COVERAGE_INTERNAL_LEAVE_OUT";
     /// Set by `retry-coverage run`, which resolves the journals itself.

@@ -1,4 +1,4 @@
-//! The list of programs that were started under `--preload`, and could not load the library.
+//! The list of programs that were started under the command, and could not load the preload library.
 //!
 //! Each entry is a [`Cause`] as one byte, the program's real path, and a NUL.
 

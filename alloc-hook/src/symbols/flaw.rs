@@ -60,7 +60,7 @@ impl Flaw {
                  all of it with -g"
             }
             Self::OwnAllocator => {
-                "has an allocator of its own, such as jemalloc or mimalloc, which `--preload` \
+                "has an allocator of its own, such as jemalloc or mimalloc, which the preload library \
                  cannot see; build it with the system's allocator, or in Rust wrap it: \
                  `#[global_allocator] static A: CoverageAlloc<Jemalloc> = CoverageAlloc::new(Jemalloc);`"
             }

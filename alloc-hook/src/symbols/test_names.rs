@@ -21,8 +21,8 @@ enum Inside {
 }
 
 pub fn name_tests(nodes: &[&[Symbol]], journal: &mut Journal) {
-    // nextest and pytest have said which test runs.
-    if journal.threads.iter().any(|thread| thread.is_test) {
+    // nextest, pytest or the program's own allocator has said which tests run.
+    if journal.threads.iter().any(|thread| thread.name != 0) {
         return;
     }
     let (mut states, mut numbers) = (vec![Inside::Nothing], HashMap::default());

@@ -17,7 +17,7 @@ mod threads;
 use std::hint::black_box;
 use std::{fs, thread};
 
-use retry_coverage::data::journal::{self, Journal};
+use retry_coverage::format::journal::{self, Journal};
 use support::{Rows, Run, Workload, allocate_once, workload};
 
 retry_coverage::install!();

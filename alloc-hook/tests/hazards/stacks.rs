@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::{process, thread};
 
-use retry_coverage::data::frame::CUT;
+use retry_coverage::format::frame::CUT;
 use retry_coverage::{Kind, label, record_alloc, scope};
 
 use crate::support::{allocate_once, hold};

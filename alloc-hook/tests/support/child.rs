@@ -43,8 +43,6 @@ pub fn workload(body: impl FnOnce()) -> Workload {
         command.env("LD_PRELOAD", library);
         command.env("RETRY_COVERAGE_INTERNAL_PRELOAD", env!("CARGO_MANIFEST_DIR"));
     }
-    // And once more with that library lent to each, as under a plain `run`.
-    command.envs(env::var_os("TEST_LENT_LIBRARY").map(|it| ("RETRY_COVERAGE_INTERNAL_LENT", it)));
     command.current_dir(folder.path()).stdin(Stdio::null());
     Workload { command, folder }
 }

@@ -11,9 +11,9 @@ use crate::settings::Settings;
 
 const EXAMPLES: &str = "\
 Examples:
-  retry-coverage run --preload --report -- cargo test  record with no edit, and report
-  RETRY_COVERAGE_OUT=out.csv cargo test                record, with the allocator installed
-  retry-coverage report out.csv                        rank the sites and draw flamegraphs
+  retry-coverage run --report -- cargo test  record with no edit, and report
+  RETRY_COVERAGE_OUT=out.csv cargo test      record, with the allocator installed
+  retry-coverage report out.csv              rank the sites and draw flamegraphs
 
 Exit codes:
   0 fine   1 gate failed   2 usage   3 the tested command failed

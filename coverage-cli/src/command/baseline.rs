@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(short, long, value_name = "BASELINE")]
     output: PathBuf,
     /// Remove nothing: for a run of only some of the tests
-    #[arg(long, visible_alias = "add")]
+    #[arg(long)]
     partial: bool,
     /// Accept that programs, tests or a kind of memory which the baseline saw are gone for good
     #[arg(long, conflicts_with = "partial")]

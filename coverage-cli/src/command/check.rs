@@ -67,7 +67,7 @@ impl Args {
             outcome.allow_partial();
         }
         let ways = WaysOut {
-            accept: self.since.is_none().then(|| self.baseline_command("--add", settings)),
+            accept: self.since.is_none().then(|| self.baseline_command("--partial", settings)),
             prune: self.baseline_command("--prune", settings),
         };
         console::print(&gate::terminal(&analysis, &outcome, &ways))?;

@@ -24,7 +24,7 @@ use crate::settings::Settings;
 /// Run a command, and say whether the allocator, symbols and line tables are there
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  retry-coverage doctor -- cargo test\n  retry-coverage doctor --preload -- ctest"
+    after_help = "Examples:\n  retry-coverage doctor -- cargo test\n  retry-coverage doctor -- ctest"
 )]
 pub struct Args {
     /// The command and its arguments
@@ -55,7 +55,7 @@ impl Args {
         let names = announced.chain(unlinked.keys().cloned());
         for name in names.filter(|name| unlinked.get(name) != Some(&false)) {
             let fault = match method.preload {
-                None => format!("{NOT_LINKED}, or add `--preload`"),
+                None => format!("{NOT_LINKED}, or record without `--no-preload`"),
                 Some(_) => "the preload library was not loaded".into(),
             };
             programs.entry(name).or_insert_with(|| [fault].into());
@@ -94,7 +94,7 @@ fn file_name(path: &str) -> String {
     Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Passes stderr on, and notes each test binary that Cargo says it runs. Under `--preload`, or
+/// Passes stderr on, and notes each test binary that Cargo says it runs. With preloading, or
 /// with a runner on Cargo's command line, one that was not recorded leaves no other trace.
 fn announced_programs(errors: io::PipeReader) -> impl Iterator<Item = String> {
     let announced = |line: Vec<u8>| {

@@ -136,10 +136,7 @@ impl Args {
             format!("{:?} nth {} times {} {:x?}", self.command, self.nth, self.times, builds);
         subject += if self.uncovered { " uncovered" } else { "" };
         let ways = method.flags().chain(self.options.flags(settings));
-        subject.extend(
-            ways.filter(|_| method.preload.is_some() || has_named_scopes)
-                .map(|flag| format!(" {flag}")),
-        );
+        subject.extend(ways.map(|flag| format!(" {flag}")));
         // A look at a few sites under other conditions must not cost a whole campaign its verdicts.
         let is_aside = !self.site.is_empty()
             && earlier.as_ref().is_some_and(|earlier| {

@@ -22,8 +22,8 @@ use crate::{console, files, input, view};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  retry-coverage run --preload --report -- cargo test
-  retry-coverage run -- cargo test
+  retry-coverage run --report -- cargo test
+  retry-coverage run -- ctest --test-dir build
   retry-coverage run --limit 64MiB --exempt-tests -- cargo test
   retry-coverage run -o shard-1.csv -- cargo nextest run --partition count:1/4")]
 pub struct Args {

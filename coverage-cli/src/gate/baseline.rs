@@ -38,8 +38,6 @@ struct Stored {
 
 pub struct Baseline {
     pub(super) document: DocumentMut,
-    /// Such a file is judged by its own, simpler rules.
-    pub is_format_1: bool,
     pub suite: Suite,
     pub sites: Vec<Accepted>,
 }
@@ -62,12 +60,7 @@ impl Baseline {
     pub fn of(analysis: &Analysis<'_>) -> Self {
         let sites =
             analysis.sites.iter().chain(&analysis.aborts).map(|site| Accepted::of(site, analysis));
-        Self {
-            document: DocumentMut::new(),
-            is_format_1: false,
-            suite: Suite::of(analysis),
-            sites: sites.collect(),
-        }
+        Self { document: DocumentMut::new(), suite: Suite::of(analysis), sites: sites.collect() }
     }
 
     fn read_if_there(path: &Path) -> Result<Option<Self>> {
@@ -92,10 +85,10 @@ impl Baseline {
             "format {format} is from a later release; upgrade retry-coverage-cli"
         );
         let Stored { format, kinds, programs, tests, site: sites } = toml::from_str(text)?;
-        let is_format_1 = format < FORMAT;
-        let of_sites = sites.iter().filter(|site| is_format_1 && site.status == Status::Uncovered);
+        // Format 1 has no `kinds`, so there its sites say which ran.
+        let of_sites = sites.iter().filter(|site| format == 1 && site.status == Status::Uncovered);
         let kinds =
             kinds.into_iter().map(|name| name.0).chain(of_sites.map(|site| site.kind)).collect();
-        Ok(Self { document, is_format_1, suite: Suite { kinds, programs, tests }, sites })
+        Ok(Self { document, suite: Suite { kinds, programs, tests }, sites })
     }
 }

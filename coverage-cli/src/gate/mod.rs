@@ -9,7 +9,6 @@ mod matching;
 pub mod rewrite;
 pub mod since;
 mod thresholds;
-mod timing;
 
 use foldhash::HashSet;
 use retry_coverage::format::row::Status;
@@ -82,7 +81,7 @@ impl<'a> Outcome<'a> {
                 for site in Vec::from_iter(
                     aborts.chain(&analysis.leaks).filter(|it| outcome.is_gated(it.status)),
                 ) {
-                    outcome.weigh(Finding::at_site(site, Change::NewSite), Rules::Format1);
+                    outcome.weigh(Finding::at_site(site, Change::NewSite), 0);
                 }
             }
         }
@@ -103,26 +102,21 @@ impl<'a> Outcome<'a> {
 
     fn compare(&mut self, baseline: &'a Baseline) {
         let (analysis, accepted) = (self.analysis, &baseline.sites);
-        let rules = if baseline.is_format_1 { Rules::Format1 } else { Rules::Format2 };
         let sites = Vec::from_iter(analysis.listed().filter(|site| self.is_gated(site.status)));
         let (mut entries, ran) =
             (matching::entries_for(&sites, accepted), analysis.functions_that_ran());
-        if rules == Rules::Format2 {
-            let today = Vec::from_iter(sites.iter().map(|site| Accepted::of(site, analysis)));
-            let renamed = matching::follow_renames(&today, accepted, analysis, &mut entries);
-            self.renamed.extend(
-                renamed.into_iter().filter_map(|at| Some((sites[at], &accepted[entries[at]?]))),
-            );
-        }
+        let today = Vec::from_iter(sites.iter().map(|site| Accepted::of(site, analysis)));
+        let renamed = matching::follow_renames(&today, accepted, analysis, &mut entries);
+        self.renamed.extend(
+            renamed.into_iter().filter_map(|at| Some((sites[at], &accepted[entries[at]?]))),
+        );
         let mut is_seen = vec![false; accepted.len()];
         for (site, entry) in sites.into_iter().zip(entries) {
             entry.inspect(|&index| is_seen[index] = true);
-            let judges_tests = site.status == Status::Leaked
-                || rules == Rules::Format1 && site.status == Status::Uncovered;
             match entry {
-                _ if analysis.is_apart(site.in_test) && !judges_tests => {}
-                Some(index) => self.judge_known(site, &accepted[index], rules),
-                None => self.weigh(Finding::at_site(site, Change::NewSite), rules),
+                _ if analysis.is_apart(site.in_test) && site.status != Status::Leaked => {}
+                Some(index) => self.judge_known(site, &accepted[index]),
+                None => self.weigh_change(Finding::at_site(site, Change::NewSite)),
             }
         }
 
@@ -147,10 +141,10 @@ impl<'a> Outcome<'a> {
             absent.into_iter().partition(|entry| is_whole && ran.contains(&entry.function));
     }
 
-    fn judge_known(&mut self, site: &'a Site<'a>, entry: &'a Accepted, rules: Rules) {
+    fn judge_known(&mut self, site: &'a Site<'a>, entry: &'a Accepted) {
         self.known.push((site, entry));
         let (limits, numbers, mut found) = (self.limits, site.numbers, Vec::new());
-        if rules == Rules::Format2 && site.status != Status::Leaked {
+        if site.status != Status::Leaked {
             let lines = changes::new_lines(&self.analysis.calls(site), entry);
             found.extend(lines.into_iter().map(|(part, twins)| Finding {
                 site,
@@ -180,7 +174,7 @@ impl<'a> Outcome<'a> {
                 .filter(asks_for_more)
                 .map(|before| Finding::at_site(site, Change::AsksForMore(before))),
         );
-        found.into_iter().for_each(|finding| self.weigh(finding, rules));
+        found.into_iter().for_each(|finding| self.weigh_change(finding));
     }
 
     /// The same lines as a baseline watches: those that allocate, and those that call their site.
@@ -195,7 +189,7 @@ impl<'a> Outcome<'a> {
             let mut fails = |change, part: Part<'a>| {
                 let (place, failed) = ((site.kind, part.file, part.line), self.findings.len());
                 if !known.contains(&place) {
-                    self.weigh(Finding { site, change, part }, Rules::Format2);
+                    self.weigh_change(Finding { site, change, part });
                     known.extend((self.findings.len() > failed).then_some(place));
                 }
                 known.contains(&place)
@@ -216,21 +210,22 @@ impl<'a> Outcome<'a> {
         }
     }
 
-    fn weigh(&mut self, finding: Finding<'a>, rules: Rules) {
-        let Finding { site, change, part } = &finding;
-        // A leak of many small blocks is not small.
-        let extent =
-            if site.status == Status::Leaked { part.numbers.bytes } else { part.numbers.max_bytes };
-        let least = match change {
-            _ if rules == Rules::Format1
-                || site.status == Status::Leaked
-                || finding.is_growth() =>
-            {
-                0
-            }
+    /// For what is new since a baseline or a revision, which passes if it is small.
+    fn weigh_change(&mut self, finding: Finding<'a>) {
+        let least = match finding.change {
+            _ if finding.site.status == Status::Leaked || finding.is_growth() => 0,
             Change::NewCaller => self.limits.least_of_a_caller().max(self.limits.least_total()),
             _ => self.limits.least_total(),
         };
+        self.weigh(finding, least);
+    }
+
+    /// A finding passes if it allocated less than `least` in all.
+    fn weigh(&mut self, finding: Finding<'a>, least: u64) {
+        let Finding { site, part, .. } = &finding;
+        // A leak of many small blocks is not small.
+        let extent =
+            if site.status == Status::Leaked { part.numbers.bytes } else { part.numbers.max_bytes };
         let excuse = if self
             .limits
             .allow_below
@@ -238,12 +233,9 @@ impl<'a> Outcome<'a> {
             .is_some_and(|(Size(floor), extent)| extent < floor)
         {
             Some("small".into())
-        } else if part.total().is_some_and(|total| total < least) {
-            Some(format!("under {} in all", size(least)))
         } else {
-            let depends_on_timing =
-                rules == Rules::Format1 && timing::depends_on_timing(site, &self.analysis.frames);
-            depends_on_timing.then(|| "depends on timing".into())
+            let is_small = part.total().is_some_and(|total| total < least);
+            is_small.then(|| format!("under {} in all", size(least)))
         };
         match excuse {
             Some(_) if finding.is_growth() => {}
@@ -271,11 +263,4 @@ impl<'a> Outcome<'a> {
     pub fn failed(&self) -> bool {
         !self.findings.is_empty() || !self.thresholds.missed.is_empty()
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Rules {
-    /// Any new site fails, and nothing else.
-    Format1,
-    Format2,
 }

@@ -57,7 +57,7 @@ pub fn load(files: &[PathBuf]) -> Result<Dataset> {
             bail!(
                 "{} {lack}, so nothing is known about coverage. Likely causes:\n\
                  - {NOT_LINKED}\n\
-                 - the program is not edited: record it with `retry-coverage run --preload -- cargo test`\n\
+                 - the program is not edited: record it with `retry-coverage run -- cargo test`\n\
                  - the variable was not set: run `RETRY_COVERAGE_OUT={0} cargo test`\n\
                  - the tests could not write the file, and said so in a warning",
                 path.display()

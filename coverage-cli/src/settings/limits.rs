@@ -26,7 +26,7 @@ pub struct Limits {
     #[arg(long, value_name = "SIZE", env = "RETRY_COVERAGE_ALLOW_GROWTH_BELOW")]
     pub allow_growth_below: Option<Size>,
     /// Let new sites pass whose largest allocation is below this, such as 1KiB
-    #[arg(long, alias = "min-size", value_name = "SIZE", env = "RETRY_COVERAGE_ALLOW_BELOW")]
+    #[arg(long, value_name = "SIZE", env = "RETRY_COVERAGE_ALLOW_BELOW")]
     pub allow_below: Option<Size>,
     /// Fail if a known site's largest allocation is over this many times the baseline's
     #[arg(long, value_name = "FACTOR", env = "RETRY_COVERAGE_MAX_GROWTH")]

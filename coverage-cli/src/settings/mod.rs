@@ -23,8 +23,8 @@ pub struct Settings {
     pub own: Vec<String>,
     pub skip: Vec<String>,
     pub scope: Vec<String>,
-    #[serde(deserialize_with = "written::value")]
-    pub preload: bool,
+    #[serde(deserialize_with = "written::some")]
+    pub preload: Option<bool>,
     pub leave_out: Vec<String>,
     #[serde(deserialize_with = "written::some")]
     pub sort: Option<Sort>,

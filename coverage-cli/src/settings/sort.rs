@@ -10,20 +10,16 @@ use serde::Serialize;
 pub enum Sort {
     /// The most bytes held at once, whenever that was
     #[default]
-    #[value(alias("most_bytes"), alias("most-bytes"))]
     Most,
     /// Bytes held when the process's live bytes peaked
-    #[value(alias("peak"), alias("peak_bytes"), alias("peak-bytes"))]
     Held,
     /// Bytes allocated in all
     Bytes,
     /// Number of allocations
     Count,
     /// Size of the largest allocation
-    #[value(alias("max"), alias("max_bytes"), alias("max-bytes"))]
     Largest,
     /// Bytes held when live bytes were furthest above reserved bytes
-    #[value(alias("gap_bytes"), alias("gap-bytes"))]
     Gap,
 }
 

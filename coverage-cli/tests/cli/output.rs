@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::{fs, io};
 
 use flate2::read::GzDecoder;
-use retry_coverage::data::frame::Frame;
+use retry_coverage::format::frame::Frame;
 use serde_json::Value;
 
 use crate::support::{Row, Sandbox, row, workload};

@@ -18,7 +18,7 @@ const MESSAGES: [&str; 4] = [
     "record_free was given an address that was not live",
     "record_alloc was given an address that was still live",
     "record_release was given more than its consumer had reserved",
-    "a block was freed that the global allocator had not handed out, so whatever allocated it, such as a plugin or C code, is not recorded; `--preload` records that too",
+    "a block was freed that the global allocator had not handed out, so whatever allocated it, such as a plugin or C code, is not recorded; `retry-coverage run` records that too",
 ];
 
 /// By kind and misuse.

@@ -10,16 +10,15 @@ use super::table::Table;
 use crate::Kind;
 use crate::ambient::{Ambient, NameId};
 use crate::format::KINDS;
-use crate::format::journal::Loss;
-use crate::preloaded::{BORROWER, IS_LIBRARY, Text};
+use crate::preloaded::{IS_LIBRARY, Text};
 use crate::recorder::registry;
-use crate::recorder::runtime::{guard, health, mode, settings};
+use crate::recorder::runtime::{guard, mode, settings};
 
 // Constants without destructors, so they work in every thread-local's `Drop`. Registering a
 // destructor would also take the loader's lock.
 thread_local! {
     static TABLE: Cell<Option<&'static Table>> = const { Cell::new(None) };
-    static LOANS: Cell<u8> = const { Cell::new(0) };
+    static FREES: Cell<u8> = const { Cell::new(0) };
     static NAME: Cell<Option<NameId>> = const { Cell::new(None) };
 }
 
@@ -44,16 +43,28 @@ fn attach() -> Option<&'static Table> {
     if NAME.get().is_none() {
         NAME.set(Some(NameId::NONE));
         // The library has its own copy of std, which knows none of the program's threads.
-        match BORROWER.get() {
-            Some(ask) if !ask(name_thread) => {
-                health::stop(Loss::Panicked, format_args!("the recorder panicked"))
-            }
-            Some(_) => {}
-            None if IS_LIBRARY => name_thread(Text::new("")),
-            None => tell_name(name_thread).then_some(())?,
+        if IS_LIBRARY {
+            name_thread(Text::new(""));
+        } else {
+            tell_name(name_thread).then_some(())?;
         }
     }
     Some(table)
+}
+
+/// Learns the calling thread's name from the program's own std, if it has not yet.
+#[cfg(retry_coverage_preload)]
+#[inline(always)]
+pub fn meet(ask: crate::preloaded::ThreadName) {
+    use crate::format::journal::Loss;
+    use crate::recorder::runtime::health;
+
+    thread_local! {
+        static WAS_MET: Cell<bool> = const { Cell::new(false) };
+    }
+    if !WAS_MET.replace(true) && mode::get().is_recording() && !ask(name_thread) {
+        health::stop(Loss::Panicked, format_args!("the recorder panicked"));
+    }
 }
 
 /// A [`ThreadName`](crate::preloaded::ThreadName).
@@ -69,7 +80,7 @@ extern "C" fn name_thread(name: Text<'_>) {
 
 /// Gives the table back. A destructor that allocates later attaches again.
 extern "C" fn detach(_: *mut c_void) {
-    LOANS.set(0);
+    FREES.set(0);
     give_back();
 }
 
@@ -107,11 +118,11 @@ pub fn announce_test(name: &str) {
 /// Runs the charge of a `free`. libc also frees after a thread's last destructor, when a table
 /// would never be given back. So a thread that only frees keeps none until it has freed often.
 #[cfg(retry_coverage_preload)]
-pub fn with_lent_table(charge: impl FnOnce()) {
+pub fn with_passing_table(charge: impl FnOnce()) {
     const OFTEN: u8 = 64;
     let had_table = TABLE.get().is_some();
     charge();
-    if !had_table && LOANS.replace(LOANS.get().saturating_add(1)) < OFTEN {
+    if !had_table && FREES.replace(FREES.get().saturating_add(1)) < OFTEN {
         give_back();
     }
 }

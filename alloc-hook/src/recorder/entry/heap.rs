@@ -7,10 +7,9 @@
 use std::alloc::{GlobalAlloc, Layout};
 use std::ptr;
 
-use super::borrowed::{self, NO_BLOCK};
-use super::cuda;
+use super::{cuda, forward};
 use crate::ambient::Ambient;
-use crate::preloaded::{Ask, Method};
+use crate::preloaded::Ask;
 use crate::recorder::accounting::charge::{self, Request};
 use crate::recorder::accounting::ownership::{Trailer, trailer};
 use crate::recorder::accounting::{self, Misuse, fast_path};
@@ -33,15 +32,7 @@ pub unsafe fn alloc(
     is_malloc: bool,
 ) -> *mut u8 {
     // SAFETY: the arguments are the caller's.
-    unsafe {
-        if mode.only_borrows() {
-            borrowed::call(Method::Alloc, NO_BLOCK, layout, 0, inner, is_malloc)
-        } else if is_routine(mode, layout) {
-            alloc_plain(layout, |padded| inner.alloc(padded))
-        } else {
-            alloc_in_any_mode(layout, inner, is_malloc, false)
-        }
-    }
+    unsafe { allocate(mode, layout, inner, is_malloc, false) }
 }
 
 #[inline(never)]
@@ -53,32 +44,49 @@ pub unsafe fn alloc_zeroed(
     is_malloc: bool,
 ) -> *mut u8 {
     // SAFETY: the arguments are the caller's.
+    unsafe { allocate(mode, layout, inner, is_malloc, true) }
+}
+
+#[inline(always)]
+unsafe fn allocate(
+    mode: Mode,
+    layout: Layout,
+    inner: &dyn GlobalAlloc,
+    is_malloc: bool,
+    is_zeroed: bool,
+) -> *mut u8 {
+    // SAFETY: the arguments are the caller's.
     unsafe {
-        if mode.only_borrows() {
-            borrowed::call(Method::AllocZeroed, NO_BLOCK, layout, 0, inner, is_malloc)
-        } else if is_routine(mode, layout) {
-            alloc_plain(layout, |padded| inner.alloc_zeroed(padded))
+        if mode.only_forwards() && mode.library_sees(is_malloc) {
+            forward::to_malloc(layout, inner, is_zeroed)
+        } else if mode.only_forwards() && is_routine(layout) {
+            forward::to_other(layout, inner, is_zeroed)
+        } else if mode.is_plain() && is_routine(layout) {
+            alloc_plain(layout, inner, is_zeroed)
         } else {
-            alloc_in_any_mode(layout, inner, is_malloc, true)
+            alloc_in_any_mode(layout, inner, is_malloc, is_zeroed)
         }
     }
 }
 
 #[inline(always)]
-fn is_routine(mode: Mode, layout: Layout) -> bool {
+fn is_routine(layout: Layout) -> bool {
     /// No size or alignment up to this overflows when it is padded.
     const ORDINARY: usize = usize::MAX >> 2;
-    mode.is_plain() && (layout.size() | layout.align()) <= ORDINARY && !guard::is_set()
+    (layout.size() | layout.align()) <= ORDINARY && !guard::is_set()
 }
 
 /// Apart from [`alloc`], so that without optimisation its large frame is not on a small thread's
 /// stack a second time when the recorder allocates.
 #[inline]
 #[unsafe(link_section = entry_section!())]
-unsafe fn alloc_plain(layout: Layout, take: impl FnOnce(Layout) -> *mut u8) -> *mut u8 {
+unsafe fn alloc_plain(layout: Layout, inner: &dyn GlobalAlloc, is_zeroed: bool) -> *mut u8 {
     let size = layout.size();
     // SAFETY: a layout of ordinary size has room for padding.
-    let block = take(unsafe { trailer::padded_again(layout) });
+    let block = unsafe {
+        let padded = trailer::padded_again(layout);
+        if is_zeroed { inner.alloc_zeroed(padded) } else { inner.alloc(padded) }
+    };
     match if block.is_null() { Err(None) } else { fast_path::request(size, size) } {
         Ok(owner) => {
             // SAFETY: the block was just allocated with the padded layout.
@@ -103,15 +111,14 @@ unsafe fn alloc_in_any_mode(
         if is_zeroed { source.alloc_zeroed(layout) } else { source.alloc(layout) }
     };
     let mode = settle();
+    if mode.is_forwarding() {
+        forward::introduce_thread();
+    }
     if mode.may_refuse() && refusal::of_heap(Ask::of_heap(layout.size(), layout.size())) {
         return ptr::null_mut();
     }
-    let block = match mode.is_borrowing() {
-        // SAFETY: the arguments are the caller's.
-        true => unsafe { borrowed::allocate(layout, inner, is_malloc, is_zeroed) },
-        false if mode.has_trailers() => with_trailer(layout, inner, take),
-        false => take(inner, layout),
-    };
+    let block =
+        if mode.pads(is_malloc) { with_trailer(layout, inner, take) } else { take(inner, layout) };
     if mode.is_tracked() {
         tracking::allocated(Kind::Host, address(block), layout.size());
     }
@@ -159,21 +166,19 @@ fn unseen(take: impl FnOnce() -> *mut u8) -> *mut u8 {
 
 /// The mode, once the first allocation has decided it.
 #[inline(always)]
-pub fn settle() -> Mode {
+fn settle() -> Mode {
     Some(mode::get()).filter(|mode| mode.is_settled()).unwrap_or_else(decide)
 }
 
 #[cold]
 fn decide() -> Mode {
-    let has_started = match (borrowed::accept(), preloaded::calls()) {
-        (true, _) => mode::decide_to_borrow(),
+    let has_started = match preloaded::calls() {
         // The library then finds every block through `malloc`.
-        (_, Some(_)) if lifecycle::is_std_shared() => mode::decide(Wanted::Nothing),
-        (_, Some(_)) => mode::decide_to_forward(),
-        (_, None) => lifecycle::start_once(settings::asks_for_recording()),
+        Some(_) if lifecycle::is_std_shared() => mode::decide(Wanted::Nothing),
+        Some(_) => forward::decide(),
+        None => lifecycle::start_once(settings::asks_for_recording()),
     };
-    // The library has no CUDA capture. The copy that borrows it starts its own.
-    if has_started && !preloaded::IS_LIBRARY {
+    if has_started {
         cuda::start();
     }
     mode::get()
@@ -214,18 +219,16 @@ pub unsafe fn dealloc(
     inner: &dyn GlobalAlloc,
     is_malloc: bool,
 ) {
-    if mode.is_borrowing() {
+    if !mode.pads(is_malloc) {
         if mode.is_tracked() {
             tracking::freed(Kind::Host, block.addr());
         }
         // SAFETY: the arguments are the caller's.
-        unsafe { borrowed::call(Method::Dealloc, block, layout, 0, inner, is_malloc) };
-        return;
+        return unsafe { inner.dealloc(block, layout) };
     }
     // SAFETY: in this mode every block of ours was allocated padded, and one with an owner by `inner`.
     unsafe {
-        let trailer =
-            if mode.has_trailers() { Trailer::take(block, layout.size(), is_malloc) } else { None };
+        let trailer = Trailer::take(block, layout.size(), is_malloc);
         if mode.is_plain()
             && let Some(trailer) = trailer
             && let Some(owner) = trailer.owner()
@@ -264,7 +267,7 @@ unsafe fn dealloc_in_any_mode(
 }
 
 fn note_foreign_block() {
-    if mode::get().has_trailers() && accounting::is_counted() {
+    if accounting::is_counted() {
         accounting::misused(Kind::Host, Misuse::ForeignBlock);
     }
 }
@@ -279,9 +282,9 @@ pub unsafe fn realloc(
     inner: &dyn GlobalAlloc,
     is_malloc: bool,
 ) -> *mut u8 {
-    if mode.only_borrows() {
+    if mode.only_forwards() && mode.library_sees(is_malloc) {
         // SAFETY: the arguments are the caller's.
-        return unsafe { borrowed::call(Method::Realloc, block, layout, size, inner, is_malloc) };
+        return unsafe { inner.realloc(block, layout, size) };
     }
     // A real allocator does not fail to shrink a block.
     if mode.may_refuse()
@@ -335,10 +338,7 @@ unsafe fn resize(
     inner: &dyn GlobalAlloc,
     is_malloc: bool,
 ) -> *mut u8 {
-    if mode.is_borrowing() {
-        // SAFETY: the arguments are the caller's.
-        return unsafe { borrowed::call(Method::Realloc, block, layout, size, inner, is_malloc) };
-    } else if !mode.has_trailers() {
+    if !mode.pads(is_malloc) {
         // SAFETY: the block came from `inner` with this layout.
         return unsafe { inner.realloc(block, layout, size) };
     }

@@ -7,9 +7,9 @@
 #![allow(unsafe_code)]
 
 mod blocks;
-mod borrowed;
 mod cuda;
 mod external;
+mod forward;
 pub mod heap;
 #[cfg(retry_coverage_preload)]
 mod preload;

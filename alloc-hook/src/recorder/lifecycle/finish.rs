@@ -7,12 +7,12 @@ use std::{fs, io};
 
 use memmap2::MmapOptions;
 
-use crate::format::append::Append;
+use crate::format::append::append;
 use crate::format::journal::{self, Finished, Journal, Record};
 use crate::format::row::{Row, Status};
 use crate::recorder::registry::{self, Writer};
 use crate::recorder::runtime::settings::{self, Settings};
-use crate::recorder::runtime::{guard, health, mode, own_memory};
+use crate::recorder::runtime::{guard, health, mode};
 use crate::recorder::{accounting, sys, unwind};
 use crate::symbols::{self, Symbols};
 
@@ -37,13 +37,14 @@ fn finish() -> Option<()> {
     let path = writer.path().to_owned();
     let written = if path.try_exists().is_ok_and(|exists| !exists) {
         health::warn(format_args!("{}: {DELETED}", path.display()));
-        on_expendable_thread(admit_deletion)
+        on_worker(admit_deletion)
     } else {
         end_journal(writer)?;
         if settings::get().defer && executable_outlives_process() {
             return Some(());
         }
-        on_expendable_thread(|append| write_rows(&path, append))
+        let path = path.clone();
+        on_worker(move || write_rows(&path))
     };
     let warn = |error| {
         health::warn(format_args!(
@@ -68,23 +69,11 @@ fn executable_outlives_process() -> bool {
         .is_ok_and(|path| path.exists() && !path.to_string_lossy().contains("rustdoctest"))
 }
 
-/// Runs `work` on a thread that ends on the spot if memory runs out. This thread owns the append,
-/// so rows that were half written are still taken back, and the file's lock is released.
-fn on_expendable_thread(work: impl Fn(&mut Append<'_>) -> io::Result<()> + Sync) -> io::Result<()> {
-    let mut append = Append::to(&settings::get().out);
-    let mut outcome = Err(io::ErrorKind::OutOfMemory.into());
-    sys::thread::run_on_fresh_thread(&mut || {
-        // SAFETY: this thread starts no other, and shares only what it borrows from ours.
-        #[allow(unsafe_code)]
-        unsafe {
-            own_memory::make_thread_expendable();
-        }
-        outcome = guard::run(|| Some(work(&mut append))).unwrap_or(Ok(()));
-    })?;
-    outcome
+fn on_worker(work: impl FnOnce() -> io::Result<()> + Send + 'static) -> io::Result<()> {
+    sys::worker::run(Box::new(|| guard::run(|| Some(work())).unwrap_or(Ok(()))))
 }
 
-fn write_rows(path: &Path, append: &mut Append<'_>) -> io::Result<()> {
+fn write_rows(path: &Path) -> io::Result<()> {
     let (mut journal, spares) = (Journal::read(path)?, sys::loader::spare_paths());
     let symbols = Symbols::of(std::slice::from_ref(&journal), &spares, |_, _| ());
     symbols.name_tests(&mut journal);
@@ -95,14 +84,14 @@ fn write_rows(path: &Path, append: &mut Append<'_>) -> io::Result<()> {
     let mut rows = symbols::rows(&journal, &symbols);
     // A kill before the journal is gone leaves both. The id tells a reader that they are one.
     rows[0].test = journal::id_of(path).unwrap_or_default();
-    append.write(&rows)?;
+    append(&settings::get().out, &rows)?;
     fs::remove_file(path)
 }
 
 /// Without these rows, the other processes' would pass for the whole run.
-fn admit_deletion(append: &mut Append<'_>) -> io::Result<()> {
-    let Settings { package, .. } = settings::get();
+fn admit_deletion() -> io::Result<()> {
+    let Settings { package, out, .. } = settings::get();
     let events =
         [(Status::Started, &**package), (Status::Incomplete, DELETED), (Status::Finished, "")];
-    append.write(&events.map(|(status, detail)| Row::event(status, detail)))
+    append(out, &events.map(|(status, detail)| Row::event(status, detail)))
 }

@@ -20,7 +20,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub const SHARED_STD: &str = "std is linked dynamically, as under `-C prefer-dynamic` or for a `dylib` \
     or `proc-macro` crate, and then it bypasses the global allocator; link it statically, or record \
-    with `retry-coverage run --preload`";
+    with `retry-coverage run`";
 
 #[used]
 #[allow(unsafe_code)]

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use super::keeper;
 use crate::format::journal::Module;
-use crate::preloaded::is_interposed;
+use crate::preloaded::IS_LIBRARY;
 use crate::recorder::sys::loader::{self, each_loaded};
 
 struct Permanent {
@@ -43,7 +43,7 @@ impl PermanentModules {
         let last = all.iter().position(|(module, _)| module.bias == interpreter).unwrap_or(0);
         let (modules, descriptions): (_, Vec<_>) = (all.into_iter().enumerate())
             .filter(|(index, (module, _))| {
-                is_interposed() || *index <= last || module.span.contains(&ours)
+                IS_LIBRARY || *index <= last || module.span.contains(&ours)
             })
             .map(|(_, module)| module)
             .unzip();

@@ -6,6 +6,7 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 
 use super::{health, mode};
+use crate::ambient::Ambient;
 use crate::format::journal::Loss;
 use crate::recorder::sys::{process, thread};
 
@@ -23,11 +24,8 @@ pub fn is_set() -> bool {
 /// program. Calls may nest.
 pub fn run<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     let was_set = IS_SET.replace(true);
-    // A borrower's quick path does not look at the guard. Counting as a tracker keeps it off that.
-    let is_borrower = !was_set && mode::get().is_borrowing();
-    if is_borrower {
-        mode::add_tracker();
-    }
+    // The preload library would take what we allocate for the program's.
+    let was_muted = mode::get().is_forwarding().then(|| Ambient::set_muted(true));
     let errno = process::errno();
     // Our system calls would act on a pending `pthread_cancel`, which `malloc` never does.
     let could_cancel = !was_set && thread::set_cancellable(false);
@@ -39,9 +37,7 @@ pub fn run<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
         thread::set_cancellable(true);
     }
     process::set_errno(errno);
-    if is_borrower {
-        mode::remove_tracker();
-    }
+    was_muted.map(Ambient::set_muted);
     IS_SET.set(was_set);
     outcome
 }

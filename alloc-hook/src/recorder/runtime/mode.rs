@@ -10,13 +10,17 @@ const TRAILERS: u32 = 2;
 /// One thread is setting the recorder up.
 const STARTING: u32 = 4;
 const RECORDING: u32 = 8;
-/// The preload library records, and is told of each request. Never changes once decided. Without
-/// trailers, the library is lent, and it serves each request too.
+/// The preload library records, and is told of each request. Never changes once decided.
 const FORWARDING: u32 = 16;
-const INJECTING: u32 = 32;
-const LIMITED: u32 = 64;
+/// That library counts the calls of `malloc`, so it need not be told of the requests that go there,
+/// and their blocks carry no trailer. Never changes once decided.
+const MALLOC_IS_COUNTED: u32 = 32;
+/// That library may want a request to fail.
+const LIBRARY_REFUSES: u32 = 64;
+const INJECTING: u32 = 128;
+const LIMITED: u32 = 256;
 /// The bits from here up count the open trackers.
-const ONE_TRACKER: u32 = 128;
+const ONE_TRACKER: u32 = 512;
 
 /// Decided by the first allocation. Afterwards recording can stop, and trackers come and go. It
 /// takes no lock.
@@ -62,20 +66,26 @@ pub fn decide(wanted: Wanted) -> bool {
     MODE.compare_exchange(UNDECIDED, mode, AcqRel, Acquire).is_ok() && mode != 0
 }
 
+/// How a program's copy of the crate works with the preload library.
+#[derive(Clone, Copy)]
+pub enum Forwarding {
+    /// It leaves `malloc` to the library, and reports the requests to any other allocator.
+    BesideMalloc,
+    /// It reports every request.
+    Everything,
+    /// It also asks about each first. Only the program's own std knows whether a panic is
+    /// unwinding, when nothing may fail.
+    AskingFirst,
+}
+
 /// Like [`decide`], in a process that the preload library records.
-pub fn decide_to_forward() -> bool {
-    MODE.compare_exchange(UNDECIDED, TRAILERS | FORWARDING, AcqRel, Acquire).is_ok()
-}
-
-/// Like [`decide`], in a process that has borrowed the library.
-pub fn decide_to_borrow() -> bool {
-    MODE.compare_exchange(UNDECIDED, FORWARDING, AcqRel, Acquire).is_ok()
-}
-
-/// In the library, which found nothing to do as it was loaded, and has served no request.
-#[cfg(retry_coverage_preload)]
-pub fn reopen() {
-    _ = MODE.compare_exchange(0, UNDECIDED, AcqRel, Acquire);
+pub fn decide_to_forward(how: Forwarding) -> bool {
+    let mode = match how {
+        Forwarding::BesideMalloc => TRAILERS | FORWARDING | MALLOC_IS_COUNTED,
+        Forwarding::Everything => TRAILERS | FORWARDING,
+        Forwarding::AskingFirst => TRAILERS | FORWARDING | LIBRARY_REFUSES,
+    };
+    MODE.compare_exchange(UNDECIDED, mode, AcqRel, Acquire).is_ok()
 }
 
 pub fn started(recording: bool) {
@@ -127,15 +137,22 @@ impl Mode {
         self.0 & FORWARDING != 0
     }
 
+    /// Forwarding, and nothing else.
     #[inline(always)]
-    pub fn is_borrowing(self) -> bool {
-        self.0 & (FORWARDING | TRAILERS) == FORWARDING
+    pub fn only_forwards(self) -> bool {
+        self.0 | MALLOC_IS_COUNTED == TRAILERS | FORWARDING | MALLOC_IS_COUNTED
     }
 
-    /// Borrowing, and nothing else.
+    /// Whether the preload library sees an allocator's requests for itself.
     #[inline(always)]
-    pub fn only_borrows(self) -> bool {
-        self.0 == FORWARDING
+    pub fn library_sees(self, is_malloc: bool) -> bool {
+        is_malloc && self.0 & MALLOC_IS_COUNTED != 0
+    }
+
+    /// Whether an allocator's blocks carry trailers.
+    #[inline(always)]
+    pub fn pads(self, is_malloc: bool) -> bool {
+        self.has_trailers() && !self.library_sees(is_malloc)
     }
 
     #[inline(always)]
@@ -143,10 +160,10 @@ impl Mode {
         self.0 & LIMITED != 0
     }
 
-    /// Forwarding, injecting, limited or tracked.
+    /// Whether the preload library, a plan, a limit or a tracker may want a request to fail.
     #[inline(always)]
     pub fn may_refuse(self) -> bool {
-        self.0 >= FORWARDING
+        self.0 >= LIBRARY_REFUSES
     }
 
     #[inline(always)]

@@ -7,7 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout};
-use std::cell::{Cell, UnsafeCell};
+use std::cell::UnsafeCell;
 use std::ptr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -37,21 +37,6 @@ unsafe impl Sync for Spare {}
 /// Untouched, and so not resident, until it is needed. It takes no lock, and is never refilled.
 static SPARE: Spare = Spare { bytes: UnsafeCell::new([0; SPARE_BYTES]), used: AtomicUsize::new(0) };
 
-thread_local! {
-    static EXPENDABLE: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Makes running out of memory end the calling thread instead of the process. For the thread
-/// that resolves symbols at exit, whose libraries allocate infallibly.
-///
-/// No destructor runs then, so whatever needs undoing must be owned by another thread.
-///
-/// # Safety
-/// The thread lends nothing on its stack to another.
-pub unsafe fn make_thread_expendable() {
-    EXPENDABLE.set(true);
-}
-
 pub struct OwnMemory;
 
 #[cfg(retry_coverage_preload)]
@@ -66,10 +51,8 @@ pub fn is_spare(block: *mut u8) -> bool {
 
 #[cold]
 fn spare(layout: Layout) -> *mut u8 {
-    if EXPENDABLE.get() {
-        // SAFETY: whoever made the thread expendable promised this.
-        unsafe { sys::thread::exit() };
-    }
+    // Symbols are resolved at exit by libraries that allocate infallibly.
+    sys::worker::give_up_if_worker();
     if layout.size() > LARGEST_SPARE || layout.align() > align_of::<Spare>() {
         return ptr::null_mut();
     }

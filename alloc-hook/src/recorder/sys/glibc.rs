@@ -54,9 +54,8 @@ pub fn has_environment() -> bool {
 
 /// The definition that would be used if this library had none.
 pub fn next(name: &CStr) -> *mut c_void {
-    let from = if crate::preloaded::is_interposed() { libc::RTLD_NEXT } else { libc::RTLD_DEFAULT };
     // SAFETY: the name ends in NUL.
-    unsafe { libc::dlsym(from, name.as_ptr()) }
+    unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }
 }
 
 /// Allocates and frees one block as the program does, whoever defines those functions.

@@ -15,7 +15,7 @@ use super::fork_gate::ForkGate;
 use super::process::{OWN_BINARY, registered};
 use super::{own_library, stack};
 use crate::format::journal::Module;
-use crate::preloaded::is_interposed;
+use crate::preloaded::IS_LIBRARY;
 
 #[cfg(target_pointer_width = "32")]
 use {libc::Elf32_Phdr as ProgramHeader, object::elf::FileHeader32 as FileHeader};
@@ -169,14 +169,14 @@ pub fn unloads() -> u64 {
     let mut count = 0;
     // No other thread has this address, so the answer is kept only if nothing was loaded meanwhile.
     let ticket = (&raw const count).addr() as u64;
-    if is_interposed() {
+    if IS_LIBRARY {
         LOADER.unloads.store(ticket, SeqCst);
     }
     each_loaded(&mut |module| {
         count = module.unloads;
         ControlFlow::Break(())
     });
-    if is_interposed() {
+    if IS_LIBRARY {
         _ = LOADER.unloads.compare_exchange(ticket, count | KNOWN, SeqCst, Acquire);
     }
     count

@@ -11,6 +11,8 @@ mod fork_gate;
 pub mod glibc;
 pub mod loader;
 pub mod own_library;
+pub mod peek;
 pub mod process;
 pub mod stack;
 pub mod thread;
+pub mod worker;

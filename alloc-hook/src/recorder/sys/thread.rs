@@ -1,4 +1,4 @@
-//! Threads: hearing of their exit, and starting and ending one without std.
+//! Threads: their exit, their cancellation and their stacks.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -73,48 +73,4 @@ pub fn stack_bounds() -> Option<(usize, usize)> {
         libc::pthread_attr_destroy(attributes.as_mut_ptr());
     }
     Some((low.addr(), low.addr() + size))
-}
-
-/// Ends the calling thread on the spot, with no unwinding and no destructors.
-///
-/// # Safety
-/// The thread has lent nothing on its stack to another.
-pub unsafe fn exit() -> ! {
-    loop {
-        // SAFETY: the caller's promise.
-        unsafe { libc::syscall(libc::SYS_exit, 0) };
-    }
-}
-
-/// Runs `work` on a thread with a large stack, and waits for it.
-///
-/// The thread that exits may have a tiny stack, and std's threads need thread-locals that are
-/// gone by then. With signals blocked, a file size limit is an error instead of a kill, and the
-/// program's handlers do not run on a thread that it never started.
-pub fn run_on_fresh_thread(mut work: &mut (dyn FnMut() + Send)) -> io::Result<()> {
-    extern "C" fn start(work: *mut c_void) -> *mut c_void {
-        let mut signals = MaybeUninit::uninit();
-        // SAFETY: the set is filled before it is read. `work` points to the reference below,
-        // which its owner leaves alone until this thread is joined.
-        unsafe {
-            libc::sigfillset(signals.as_mut_ptr());
-            libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), ptr::null_mut());
-            (*work.cast::<&mut (dyn FnMut() + Send)>())();
-        }
-        ptr::null_mut()
-    }
-    let (mut attributes, mut thread) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each value is initialised by the call before the one that reads it.
-    unsafe {
-        libc::pthread_attr_init(attributes.as_mut_ptr());
-        libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), 8 << 20);
-        let argument = (&raw mut work).cast();
-        let code = libc::pthread_create(thread.as_mut_ptr(), attributes.as_ptr(), start, argument);
-        libc::pthread_attr_destroy(attributes.as_mut_ptr());
-        if code != 0 {
-            return Err(io::Error::from_raw_os_error(code));
-        }
-        libc::pthread_join(thread.assume_init(), ptr::null_mut());
-    }
-    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::library::Library;
+use super::library::IS_CARRIED;
 use super::preload::Preload;
 use crate::exit::Exit;
 use crate::settings::Settings;
@@ -10,9 +10,13 @@ use crate::settings::Settings;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Recording")]
 pub struct Flags {
-    /// Record programs that do not link retry-coverage, and the memory of C and C++
+    /// Record every program, whether or not it links retry-coverage. This is the default
     #[arg(long, env = "RETRY_COVERAGE_PRELOAD", value_parser = clap::builder::BoolishValueParser::new())]
-    preload: bool,
+    #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    preload: Option<bool>,
+    /// Record only the programs that link retry-coverage, and not the memory of C and C++
+    #[arg(long, overrides_with = "preload")]
+    no_preload: bool,
     /// The file name of a program or a test binary that need not be recorded
     #[arg(long, value_name = "NAME", env = "RETRY_COVERAGE_LEAVE_OUT")]
     leave_out: Vec<String>,
@@ -21,8 +25,6 @@ pub struct Flags {
 /// How to record.
 pub struct Method {
     pub preload: Option<Preload>,
-    /// For programs that link an unoptimised recorder. They do without it if they must.
-    pub(super) lent: Option<Library>,
     pub(super) left_out: Vec<String>,
 }
 
@@ -30,8 +32,7 @@ impl Method {
     /// For a command that must record the same programs.
     pub fn flags(&self) -> impl Iterator<Item = String> {
         let left_out = self.left_out.iter().map(|name| format!("--leave-out={name}"));
-        let all = std::iter::once("--preload".to_owned()).chain(left_out);
-        all.filter(|_| self.preload.is_some())
+        self.preload.is_none().then(|| "--no-preload".to_owned()).into_iter().chain(left_out)
     }
 }
 
@@ -43,8 +44,8 @@ impl Flags {
             let message = format!("--leave-out {path:?} is a path; give the file's name alone");
             return Err(Exit::Usage.because(message));
         }
-        let preload = (self.preload || settings.preload).then(|| Preload::new(left_out.clone()));
-        let lent = preload.is_none().then(Library::new).flatten().and_then(Result::ok);
-        Ok(Method { preload: preload.transpose()?, lent, left_out: left_out.clone() })
+        let is_wanted = !self.no_preload && self.preload.or(settings.preload).unwrap_or(IS_CARRIED);
+        let preload = is_wanted.then(|| Preload::new(left_out.clone())).transpose()?;
+        Ok(Method { preload, left_out: left_out.clone() })
     }
 }

@@ -9,6 +9,8 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 /// From the build script. Empty for a system without glibc.
 const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 
+pub const IS_CARRIED: bool = !BYTES.is_empty();
+
 /// A file in memory. Unlike one on disk, it needs no folder that allows programs and has no space
 /// in its name, and it is never left behind.
 pub struct Library(File);
@@ -20,7 +22,7 @@ impl Library {
             let mut file = File::from(memfd_create("retry-coverage", MFdFlags::MFD_CLOEXEC)?);
             file.write_all(BYTES).and(Ok(Self(file)))
         };
-        (!BYTES.is_empty()).then(create)
+        IS_CARRIED.then(create)
     }
 
     /// Where other processes find it.

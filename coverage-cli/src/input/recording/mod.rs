@@ -42,10 +42,10 @@ const STRAGGLER_TIMEOUT: Duration = Duration::from_secs(2);
 pub fn no_recorder(method: &Method) -> String {
     let first = match method.preload {
         None => {
-            "the allocator is not linked: add `--preload` to record with no edit, or put `retry_coverage::install!();` in each test binary"
+            "the allocator is not linked: leave out `--no-preload` to record with no edit, or put `retry_coverage::install!();` in each test binary"
         }
         Some(_) => {
-            "only tools ran, such as Cargo, a compiler, make or a shell, and `--preload` leaves those out"
+            "only tools ran, such as Cargo, a compiler, make or a shell, and those are never recorded"
         }
     };
     format!(
@@ -99,7 +99,6 @@ impl<'a> Recording<'a> {
         if let Some(preload) = &self.method.preload {
             preload.apply(&mut command, &self.csv());
         }
-        command.envs(self.method.lent.as_ref().map(|it| (variable(variables::LENT), it.path())));
         command
     }
 
@@ -133,7 +132,7 @@ impl<'a> Recording<'a> {
         load::read_journals(&self.journals()?)
     }
 
-    /// The programs that `--preload` could not record rightly, each with its fix.
+    /// The programs that the preload library could not record rightly, each with its fix.
     pub fn blind_spots(&self, journals: &[Journal]) -> BTreeSet<String> {
         self.method
             .preload
@@ -149,16 +148,17 @@ impl<'a> Recording<'a> {
         let journals = self.journals()?;
         let found = read_csv(&self.csv(), &journals, &mut collector)?;
         let mut journals = load::read_journals(&journals)?;
-        journals.retain(|journal| {
-            !self.method.preload.as_ref().is_some_and(|it| it.is_killed_utility(journal))
-        });
+        let notes = self.method.preload.as_ref().map(|it| it.drop_needless(&mut journals));
+        for message in notes.into_iter().flatten() {
+            collector.add(&Row::event(Status::Warning, message))?;
+        }
         load::add_journals(&mut journals, &self.keeper.paths(), &mut collector)?;
         let has_data = found == Found::Rows || !journals.is_empty();
         let unlinked =
             self.unlinked(&journals).into_iter().filter(|&(_, is_lost)| is_lost && has_data);
         let unlinked = unlinked.map(|(name, _)| {
             let name = without_hash(&name);
-            format!("the tests in {name} were not recorded, because {NOT_LINKED}, or add `--preload`. If they do not matter, add `--leave-out {name}`")
+            format!("the tests in {name} were not recorded, because {NOT_LINKED}, or record without `--no-preload`. If they do not matter, add `--leave-out {name}`")
         });
         for message in self.blind_spots(&journals).into_iter().chain(unlinked) {
             collector.add(&Row::event(Status::Incomplete, message))?;

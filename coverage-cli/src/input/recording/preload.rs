@@ -1,4 +1,4 @@
-//! `--preload`: lending the recorder to programs that do not link it, and naming those it missed.
+//! Loading the recorder into programs that need not link it, and naming those it missed.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -61,21 +61,32 @@ impl Preload {
         Project::new(self.root.clone(), &self.left_out.join("/"))
     }
 
-    /// Whether a journal is that of a utility such as `sleep`, which a test started and then killed.
-    /// None of the user's code ran in it, so nothing of theirs is missing.
-    pub fn is_killed_utility(&self, journal: &Journal) -> bool {
-        let is_preloaded = journal.root.is_some();
-        is_preloaded
-            && !journal.finished
-            && program(journal).is_some_and(|it| self.project().tool(it).is_some())
+    /// Takes out the journals that add nothing, and says so where the user could gain from a change.
+    ///
+    /// None of the user's code ran in a utility such as `sleep`, which a test started and then killed.
+    /// A program that links release 1 writes a journal of its own, and only that one knows its scopes.
+    pub fn drop_needless(&self, journals: &mut Vec<Journal>) -> BTreeSet<String> {
+        let process = |journal: &Journal| Some((program(journal)?.to_owned(), journal.process.pid));
+        let linked = journals.iter().filter(|it| it.root.is_none()).filter_map(process);
+        let (linked, mut notes) = (BTreeSet::from_iter(linked), BTreeSet::new());
+        journals.retain(|journal| {
+            let Some(process) = process(journal).filter(|_| journal.root.is_some()) else {
+                return true;
+            };
+            if linked.contains(&process) {
+                let name = name(&process.0);
+                notes.insert(format!("{name} links an older retry-coverage, so its calls of malloc are not recorded; run `cargo update retry-coverage`"));
+                return false;
+            }
+            journal.finished || self.project().tool(&process.0).is_none()
+        });
+        notes
     }
 
-    /// What the journals of a run lack or have twice, each with its fix.
+    /// What the journals of a run lack, each with its fix.
     pub fn blind_spots(&self, csv: &Path, journals: &[Journal]) -> BTreeSet<String> {
-        let name = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
         let project = self.project();
-        let (linked, preloaded): (Vec<_>, Vec<_>) =
-            journals.iter().partition(|it| it.root.is_none());
+        let linked = Vec::from_iter(journals.iter().filter(|it| it.root.is_none()));
         let list = fs::read(unseen::path_beside(csv)).unwrap_or_default();
         let unseen = unseen::parse(&list).filter(|(cause, path)| {
             let records_itself = linked.iter().any(|journal| program(journal) == Some(path));
@@ -85,21 +96,19 @@ impl Preload {
         });
         let unseen = unseen.map(|(cause, path)| {
             let why = match cause {
-                Cause::Static => "is statically linked, so `--preload` cannot record it; link it dynamically (no `-static`, `+crt-static` or musl target), or add `retry_coverage::install!();`",
+                Cause::Static => "is statically linked, so the recorder cannot be loaded into it; link it dynamically (no `-static`, `+crt-static` or musl target), or add `retry_coverage::install!();`",
                 Cause::Environment => "was started with a cleared environment or another LD_PRELOAD, so it was not recorded; pass every RETRY_COVERAGE_ variable on to it, and only add to LD_PRELOAD",
             };
             format!("{0} {why}. If it is only a tool, add `--leave-out {0}`", name(&path))
         });
-        let process = |journal| (program(journal), journal.process.pid);
-        let preloaded = BTreeSet::from_iter(preloaded.into_iter().map(process));
-        let twice = linked.iter().filter(|journal| preloaded.contains(&process(journal)));
-        let twice = twice.filter_map(|journal| program(journal)).map(|path| {
-            format!("{} links an older retry-coverage, which counts its allocations a second time; run `cargo update retry-coverage`, or record without `--preload`", name(path))
-        });
-        unseen.chain(twice).collect()
+        unseen.collect()
     }
 }
 
 fn program(journal: &Journal) -> Option<&Path> {
     Some(journal.modules.first()?.path.as_ref())
+}
+
+fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().display().to_string()
 }

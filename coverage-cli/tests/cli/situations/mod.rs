@@ -3,7 +3,6 @@
 mod children;
 mod hosts;
 mod impls;
-mod lent;
 mod own_code;
 mod rerun;
 mod shared_std;

@@ -28,7 +28,7 @@ enum Section {
     Cold,
     /// 1,000 short test processes
     Nextest,
-    /// Python running SQLite, under `--preload`
+    /// Python running SQLite, with the preload library
     Python,
     /// The rate at which `report` reads
     Report,

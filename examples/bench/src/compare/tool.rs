@@ -16,7 +16,7 @@ pub enum Tool {
     Ours,
     /// Ours, under `retry-coverage run`
     Run,
-    /// The untracked program, under `retry-coverage run --preload`
+    /// The untracked program, under `retry-coverage run`
     Preload,
     /// Ours, with RETRY_COVERAGE_UNWINDER=portable
     Portable,
@@ -48,8 +48,7 @@ impl Tool {
         });
         match self {
             Self::Ours => command.env("RETRY_COVERAGE_OUT", CSV),
-            Self::Run => command.args(["run", "-o", CSV, "--"]).arg(binary),
-            Self::Preload => command.args(["run", "--preload", "-o", CSV, "--"]).arg(binary),
+            Self::Run | Self::Preload => command.args(["run", "-o", CSV, "--"]).arg(binary),
             Self::Portable => {
                 command.env("RETRY_COVERAGE_OUT", CSV).env("RETRY_COVERAGE_UNWINDER", "portable")
             }

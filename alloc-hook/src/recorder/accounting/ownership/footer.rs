@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 use super::owner::Owner;
+use crate::recorder::sys::peek::peek;
 
 /// The last bytes of a live block.
 #[derive(Clone, Copy)]
@@ -36,10 +37,8 @@ impl Footer {
     /// The block's owner, and the size that was asked for.
     #[inline(always)]
     pub fn read(self) -> Option<(Owner, usize)> {
-        // SAFETY: the bytes are inside the block, which glibc aligns and sizes in whole words.
-        // Volatile, as they may never have been written.
-        let [owner, size] =
-            [0, 1].map(|at| unsafe { self.words.cast::<u64>().add(at).read_volatile() });
+        // SAFETY: the bytes are inside the block.
+        let [owner, size] = [0, 8].map(|at| unsafe { peek(self.words.cast::<u8>().add(at)) });
         let size = usize::try_from(size ^ self.mask()).ok().filter(|&size| size <= self.room)?;
         Some((Owner::unpack(owner)?, size))
     }

@@ -6,6 +6,7 @@ use std::alloc::Layout;
 
 use super::owner::Owner;
 use crate::recorder::runtime::own_memory::is_spare;
+use crate::recorder::sys::peek::peek;
 
 const SIZE: usize = size_of::<u64>();
 
@@ -44,7 +45,7 @@ impl Trailer {
                 return None;
             }
             let place = block.add(size).cast::<u64>();
-            let found = Self(place.read_unaligned() ^ salt());
+            let found = Self(peek(place.cast()) ^ salt());
             let is_ours =
                 found.owner().is_some() || found == Self::UNOWNED || found == Self::INTERNAL;
             if !is_ours {

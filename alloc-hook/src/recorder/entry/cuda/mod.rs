@@ -26,7 +26,7 @@ use crate::recorder::runtime::{guard, health, variables};
 #[cfg(not(feature = "cuda"))]
 fn subscribe() -> Result<(), String> {
     Err(match preloaded::IS_LIBRARY {
-        true => "`--preload` alone cannot capture it; link retry-coverage with its `cuda` feature, and call `install!()`",
+        true => "the preload library alone cannot capture it; link retry-coverage with its `cuda` feature, and call `install!()`",
         false => "the program was built without retry-coverage's `cuda` feature; add it in Cargo.toml",
     }
     .into())

@@ -202,7 +202,7 @@ pub fn charge_request(size: usize, growth: usize, granted: bool) -> Option<Owner
 #[inline(always)]
 pub fn charge_free(owner: Owner, size: usize) {
     if !(mode::get().is_plain() && fast_path::freed(owner, size)) {
-        thread::with_lent_table(|| charge::freed(Kind::Host, Some(owner), size));
+        thread::with_passing_table(|| charge::freed(Kind::Host, Some(owner), size));
     }
 }
 

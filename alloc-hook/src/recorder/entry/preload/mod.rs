@@ -1,4 +1,4 @@
-//! The library that `--preload` puts in `LD_PRELOAD`.
+//! The library that the command puts in `LD_PRELOAD`.
 //!
 //! The CLI's build script builds this crate a second time, with `--cfg retry_coverage_preload`, as a
 //! shared library. It is a cfg and not a feature, so that no program can link these exports.
@@ -10,7 +10,6 @@ mod environment;
 mod exec;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod jump;
-mod lent;
 mod malloc;
 mod next;
 mod rust_copy;

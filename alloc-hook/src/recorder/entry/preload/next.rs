@@ -73,11 +73,6 @@ pub fn address(function: Function) -> *mut c_void {
     if known.is_null() { look_up_all(function) } else { known }
 }
 
-/// Once the library is lent, its own calls of these must reach those that the program uses.
-pub fn look_up_again() {
-    look_up_all(Function::malloc);
-}
-
 /// All at once and early: a later `dlsym` would clear the program's `dlerror`, and take a lock.
 #[cold]
 fn look_up_all(wanted: Function) -> *mut c_void {

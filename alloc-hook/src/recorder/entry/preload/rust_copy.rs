@@ -5,13 +5,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::state::PRELOAD;
 use super::{malloc, start};
-use crate::preloaded::{Ask, BlockEvent, Calls, Place, Reservation, ScopeOrigin, Text};
+use crate::ambient::Ambient;
+use crate::preloaded::{
+    AllocatorCalls, Ask, BlockEvent, Calls, Place, Reservation, ScopeOrigin, Text, ThreadName,
+};
 use crate::recorder::accounting::ownership::Trailer;
-use crate::recorder::accounting::{self, is_counted};
+use crate::recorder::accounting::{self, is_counted, thread};
 use crate::recorder::entry::{blocks, external};
 use crate::recorder::probes::refusal;
 use crate::recorder::registry;
-use crate::recorder::runtime::guard;
+use crate::recorder::runtime::{guard, mode};
+use crate::recorder::sys::loader;
 use crate::{Kind, ambient};
 
 #[unsafe(no_mangle)]
@@ -19,7 +23,12 @@ extern "C" fn retry_coverage_rust_1() -> Option<&'static Calls> {
     start::settle().has_trailers().then_some(&CALLS)
 }
 
-pub const CALLS: Calls = Calls {
+#[unsafe(no_mangle)]
+extern "C" fn retry_coverage_allocator_1() -> &'static AllocatorCalls {
+    &AllocatorCalls { counts, may_refuse, meet_thread, mute, allocated: unmute_and_charge }
+}
+
+const CALLS: Calls = Calls {
     ambient,
     marked: ambient::marker::marked,
     settle,
@@ -99,4 +108,28 @@ extern "C" fn capture(failure: Text<'_>) {
     if !failure.get().is_empty() {
         registry::admit(Kind::Device, &failure.get());
     }
+}
+
+extern "C" fn counts(malloc: *const c_void) -> bool {
+    let is_ours = |module: loader::Loaded<'_>| module.span().contains(&malloc.addr());
+    PRELOAD.has_footers.load(Relaxed)
+        && loader::holding(loader::our_address(), is_ours) == Some(true)
+}
+
+extern "C" fn may_refuse() -> bool {
+    mode::get().may_refuse()
+}
+
+extern "C" fn meet_thread(ask: ThreadName) {
+    thread::meet(ask);
+}
+
+extern "C" fn mute(ask: ThreadName) -> bool {
+    thread::meet(ask);
+    Ambient::set_muted(true)
+}
+
+extern "C" fn unmute_and_charge(was_muted: bool, size: usize, growth: usize, granted: bool) -> u64 {
+    Ambient::set_muted(was_muted);
+    allocated(size, growth, granted)
 }

@@ -10,7 +10,6 @@ use super::state::{Children, PRELOAD};
 use crate::Kind;
 use crate::format::unseen;
 use crate::format::variables::{self, LEAVE_OUT, OUT};
-use crate::preloaded::is_interposed;
 use crate::recorder::entry::cuda;
 use crate::recorder::runtime::mode::{self, Mode};
 use crate::recorder::runtime::{guard, settings};
@@ -45,8 +44,7 @@ extern "C" fn loaded() {
 /// The mode, once it is decided.
 #[cold]
 pub fn settle() -> Mode {
-    if mode::get().is_settled() || !is_interposed() || guard::is_set() || !glibc::has_environment()
-    {
+    if mode::get().is_settled() || guard::is_set() || !glibc::has_environment() {
         return mode::get();
     }
     let is_wanted = guard::run(|| {
@@ -58,10 +56,6 @@ pub fn settle() -> Mode {
         super::environment::start();
     }
     mode::get()
-}
-
-pub fn leave_malloc_alone() {
-    PRELOAD.has_footers.store(false, Relaxed);
 }
 
 fn path(variable: &CStr) -> Option<PathBuf> {
