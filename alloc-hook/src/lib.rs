@@ -40,6 +40,10 @@
 //! | `cuda` | Capture of CUDA's allocations, under `RETRY_COVERAGE_CUDA=1` |
 
 #![deny(unsafe_code)]
+#![cfg_attr(
+    retry_coverage_preload,
+    allow(unused, reason = "the preload library has no global allocator and no assertions")
+)]
 
 // The layers, from the top. Each imports only from those below it.
 #[cfg(all(feature = "recorder", target_os = "linux"))]
@@ -56,14 +60,17 @@ mod scope;
 
 mod dispatch;
 
-#[cfg_attr(not(all(feature = "recorder", target_os = "linux")), path = "no_recorder.rs")]
+#[cfg_attr(
+    not(any(all(feature = "recorder", target_os = "linux"), retry_coverage_preload)),
+    path = "no_recorder.rs"
+)]
 mod recorder;
 
 #[cfg(feature = "recorder")]
 #[doc(hidden)]
 pub mod symbols;
 
-#[cfg(feature = "recorder")]
+#[cfg(any(feature = "recorder", retry_coverage_preload))]
 #[doc(hidden)]
 pub mod format;
 

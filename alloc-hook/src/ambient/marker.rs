@@ -24,7 +24,7 @@ pub fn call(entry: *const c_void, mut work: &mut dyn FnMut()) {
     }
     let marked = match crate::preloaded::calls() {
         Some(calls) => calls.marked,
-        None if cfg!(all(feature = "recorder", not(miri))) => marked,
+        None if cfg!(all(any(feature = "recorder", retry_coverage_preload), not(miri))) => marked,
         None => return work(),
     };
     // SAFETY: `marked` takes the first three arguments, and `enter` takes its own for what it is.

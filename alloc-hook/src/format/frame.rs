@@ -122,6 +122,11 @@ pub fn dependency(file: &str) -> Option<&str> {
     dash.map(|at| &folder[..at]).or((folder == EXTERNAL).then_some(folder))
 }
 
+/// A path in the project, which may have a folder such as `external` or `parser-2.0.0`.
+pub fn in_project(path: &str) -> String {
+    format!("{}{path}", if dependency(path).is_some() { "./" } else { "" })
+}
+
 /// Whether a function is the standard library's, for when there is no path to judge by.
 pub fn is_toolchain_name(function: &str) -> bool {
     let in_toolchain = |path: &str| {

@@ -5,23 +5,40 @@
 
 #![allow(missing_docs)]
 
-pub mod append;
 pub mod children;
-pub mod frame;
-pub mod function;
 pub mod injection;
 pub mod journal;
 pub mod limit;
-pub mod rerun;
-pub mod row;
+pub mod programs;
 pub mod runtimes;
-pub mod source;
+pub mod test_name;
 pub mod text;
 pub mod unseen;
+
+// The preload library writes only journals.
+#[cfg(feature = "recorder")]
+pub mod append;
+#[cfg(feature = "recorder")]
+pub mod frame;
+#[cfg(feature = "recorder")]
+pub mod function;
+#[cfg(feature = "recorder")]
+pub mod rerun;
+#[cfg(feature = "recorder")]
+pub mod row;
 
 use std::path::Path;
 
 use crate::Kind;
+
+/// The ELF section of the functions through which a request enters the recorder. The name is
+/// stored in users' binaries, so it never changes.
+macro_rules! entry_section {
+    () => {
+        "retry_coverage_entry"
+    };
+}
+pub(crate) use entry_section;
 
 pub const KINDS: [Kind; 2] = [Kind::Host, Kind::Device];
 

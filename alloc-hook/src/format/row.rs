@@ -40,16 +40,17 @@ named!(Column:
     MaxBytes "max_bytes", Label "label", Test "test", PeakBytes "peak_bytes", GapBytes "gap_bytes",
     ReservedBytes "reserved_bytes", LowerBound "lower_bound", Package "package", Detail "detail",
     MostBytes "most_bytes", OnFailure "on_failure", Scope "scope", TestFrames "test_frames",
-    Command "command", Format "format",
+    Command "command", Root "root", Blame "blame", Format "format",
 );
 
 named!(Status:
     Started "started", Finished "finished", Killed "killed", Incomplete "incomplete",
     Warning "warning", Usage "usage", Timeline "timeline", Covered "covered", Nested "nested",
     Skipped "skipped", Uncovered "uncovered", Leaked "leaked", InScope "in_scope",
-    Together "together", AbortsInScope "aborts_in_scope", Ran "ran", Source "source",
+    Together "together", Ran "ran", Source "source",
     Resident "resident", Impl "impl", Survived "survived", LastRefusal "last_refusal",
     HeldThen "held_then", Entered "entered", Splits "splits", Retries "retries",
+    Preloaded "preloaded", BuiltIn "built_in", RanAt "ran_at",
 );
 
 // What a failed request does to its caller, from best to worst.
@@ -76,6 +77,8 @@ impl Status {
                 | Self::Impl
                 | Self::LastRefusal
                 | Self::HeldThen
+                | Self::BuiltIn
+                | Self::RanAt
         )
     }
 }
@@ -121,16 +124,6 @@ fn sum(first: Option<u64>, second: Option<u64>) -> Option<u64> {
     first.into_iter().chain(second).reduce(u64::saturating_add)
 }
 
-/// Whether a thread's name is one that the test harness gives.
-pub fn is_test_name(name: &str) -> bool {
-    !matches!(name, "" | "main") && !name.contains(['-', ' '])
-}
-
-/// Orders the names that a row could give as its `test`. The greatest is kept.
-pub fn test_rank(name: &str) -> (bool, &str) {
-    (is_test_name(name), name)
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row<'a> {
     pub kind: Kind,
@@ -151,6 +144,10 @@ pub struct Row<'a> {
     pub scope: Cow<'a, str>,
     /// The places in `call_stack`, from zero, of the frames that are test code.
     pub test_frames: Vec<RangeInclusive<u32>>,
+    /// The folder that its relative paths start from. Empty once the command has judged the row.
+    pub root: Cow<'a, str>,
+    /// Whether a test's frame may only stand in for code of the product that left none.
+    pub is_blame_unknown: bool,
 }
 
 /// The runs of places at which `is_test` is true, for [`Row::test_frames`].
@@ -205,6 +202,8 @@ impl<'a> Row<'a> {
             on_failure: OnFailure::Unknown,
             scope: "".into(),
             test_frames: Vec::new(),
+            root: "".into(),
+            is_blame_unknown: false,
         }
     }
 
@@ -266,6 +265,8 @@ impl<'a> Row<'a> {
             scope: text(Column::Scope).into(),
             test_frames: parse_runs(text(Column::TestFrames))
                 .ok_or_else(|| bad(Column::TestFrames, "a list such as [2..5][9..9]"))?,
+            root: text(Column::Root).into(),
+            is_blame_unknown: !text(Column::Blame).is_empty(),
         })
     }
 
@@ -302,16 +303,10 @@ impl<'a> Row<'a> {
                 .iter()
                 .map(|run| format!("[{}..{}]", run.start(), run.end()))
                 .collect(),
+            Column::Root => text(&self.root),
+            Column::Blame => if self.is_blame_unknown { "unknown" } else { "" }.into(),
             Column::Format => number(Some(FORMAT)),
         }
-    }
-}
-
-impl Column {
-    /// Those that release 1 wrote.
-    pub fn first_release() -> Vec<Self> {
-        let is_later = |column: &Self| (Self::MostBytes..Self::Format).contains(column);
-        Self::ALL.iter().copied().filter(|column| !is_later(column)).collect()
     }
 }
 

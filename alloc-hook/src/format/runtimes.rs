@@ -3,8 +3,6 @@
 //! A thread that waits may run any job from its runtime's queue. So a job is not inside the scopes,
 //! labels and `ignore` of the frames above it. Names only ever take coverage away here.
 
-use super::function::canonical;
-
 /// Stands in a stack for such a function of a runtime whose frames are not shown.
 pub const JOB: &str = "[spawned job]";
 
@@ -31,7 +29,10 @@ pub const JOB_STARTS: [(&str, &str); 17] = [
 ];
 
 /// For the name that a frame shows.
+#[cfg(feature = "recorder")]
 pub fn starts_job(function: &str) -> bool {
+    use super::function::canonical;
+
     let is_in = |module| function.trim_start_matches('<').starts_with(module);
     let is_named = |name| canonical(function).rsplit([':', '.']).next() == Some(name);
     function == JOB || JOB_STARTS.iter().any(|&(module, name)| is_in(module) && is_named(name))

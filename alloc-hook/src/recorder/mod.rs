@@ -6,15 +6,15 @@
 //!
 //! | Layer | Job | State |
 //! |---|---|---|
-//! | `entry` | The ways in: `GlobalAlloc`, `malloc`, an engine's own calls, CUDA | CUDA's `LIVE` blocks, `PRELOAD` |
+//! | `entry` | The ways in: `GlobalAlloc`, `malloc`, an engine's own calls, CUDA | CUDA's `LIVE` blocks, `PRELOAD`, `LIBRARY` |
 //! | `lifecycle` | Starting at the first allocation, and finishing at exit | |
-//! | `probes` | Failure injection, the memory limit, and tracking for assertions | `INJECTION`, `LIMIT`, `TRACKING` |
+//! | `probes` | Failure injection, the memory limit, and tracking for assertions | `INJECTION`, `LIMIT`, `TRACKING`, `PROGRAM` |
 //! | `accounting` | Counters, live bytes, high-water marks, and who owns a block | `ACCOUNTS` |
 //! | `unwind` | From the running code to the key of its stack | `TUNED`, `SIDE_STACKS`, `JOBS`, `HAS_STRAYED` |
 //! | `registry` | Numbering of stacks, names and modules; the journal file | `REGISTRY` |
 //! | `runtime` | What all of the above need to run inside an allocator | `MODE`, `SETTINGS`, `INHERITED`, `HEALTH`, `SPARE` |
 //! | `collections` | An array, a map and an index that are read without a lock | |
-//! | `sys` | libc and the dynamic loader | `LOADER`, `HELD` |
+//! | `sys` | libc and the dynamic loader | `LOADER`, `HELD`, `OUTCOME` |
 //!
 //! Those statics are all of the shared state. Each is constant-initialised and never dropped, so
 //! it works before `main` and after the exit handlers. Its definition says what locks it.
@@ -60,7 +60,9 @@ pub(crate) use accounting::{
 };
 pub(crate) use entry::{check, heap, opening, record_alloc, record_free, settle};
 pub(crate) use lifecycle::{SHARED_STD, is_std_shared};
+#[cfg(feature = "recorder")]
+pub(crate) use probes::name_sites;
 pub(crate) use probes::refusal::take_forced;
-pub(crate) use probes::{name_sites, tracking};
+pub(crate) use probes::tracking;
 pub(crate) use registry::intern;
 pub(crate) use runtime::mode::{is_installed, mode_unless_off};

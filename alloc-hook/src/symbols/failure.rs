@@ -1,67 +1,148 @@
-//! What a request does when it fails, judged by the calls in std that made it.
+//! What the standard library does when a request fails, read from the calls that made it.
+//!
+//! This says only what becomes of the code that called std, libc or C++'s library. Whether that
+//! code is the site, and so whether the answer is the site's, the command decides.
 
+use super::elf::Exceptions;
+use super::{Role, Symbol};
 use crate::format::function::canonical;
 use crate::format::row::OnFailure;
 
-/// What a function of std means for the requests made below it.
+/// What a function of a standard library is documented to do without memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StdCall {
-    /// `try_reserve` and its like. Every caller in std passes their error on.
-    PassedOn,
-    /// `try_new` and its like. Some callers in std turn their error into an abort.
+pub enum Call {
+    /// `try_reserve` and its like, and `new (std::nothrow)`. They exist to return the failure.
     Fallible,
-    /// The allocator's own interface, which returns null.
+    /// `reserve` and `reserve_exact`, which abort on the error of a fallible call.
+    Reserve,
+    /// `read_to_end` and its like, which return the error of a fallible call.
+    Read,
+    /// The allocator's own interface. It gives null, and nothing says that anyone looks.
     Raw,
     /// C++'s `new`.
     Throwing,
     Other,
 }
 
-impl StdCall {
+impl Call {
     pub fn of(function: &str) -> Self {
+        if function.starts_with("operator new") {
+            return if function.ends_with(" nothrow") { Self::Fallible } else { Self::Throwing };
+        }
         // The method alone, as generic arguments may name any of the program's functions.
         match canonical(function).rsplit("::").next().unwrap_or_default() {
             "try_reserve" | "try_reserve_exact" | "try_with_capacity" | "try_with_capacity_in" => {
-                Self::PassedOn
+                Self::Fallible
             }
-            "alloc" | "alloc_zeroed" | "realloc" | "malloc" | "calloc" | "memalign"
-            | "aligned_alloc" | "posix_memalign" => Self::Raw,
+            "reserve" | "reserve_exact" => Self::Reserve,
+            "read_to_end" | "read_to_string" | "read" => Self::Read,
+            "alloc" | "alloc_zeroed" | "realloc" | "allocate" | "allocate_zeroed" | "grow"
+            | "grow_zeroed" | "shrink" => Self::Raw,
             method if method.starts_with("try_new") => Self::Fallible,
             _ => Self::Other,
         }
     }
-
-    /// For a function of libc or of C++'s standard library.
-    pub fn of_c(function: &str) -> Self {
-        match function {
-            "strdup" | "strndup" | "wcsdup" | "reallocarray" | "asprintf" | "vasprintf"
-            | "getline" | "getdelim" | "realpath" | "fopen" | "fdopen" | "opendir" => {
-                Self::Fallible
-            }
-            _ if function.ends_with(" nothrow") => Self::Fallible,
-            _ if function.starts_with("operator new") => Self::Throwing,
-            _ => Self::Other,
-        }
-    }
 }
 
-/// `calls` are the frames of std between the allocator and the code that called std, innermost
-/// first. There are none if the request did not come through std.
-pub fn on_failure(mut calls: impl DoubleEndedIterator<Item = StdCall>) -> OnFailure {
-    match calls.next_back() {
-        None => OnFailure::Unknown,
-        Some(StdCall::Other) if !calls.any(|call| call == StdCall::PassedOn) => OnFailure::Aborts,
-        Some(_) => OnFailure::Returns,
-    }
-}
-
-/// `calls` are the frames of libc and C++'s library between `malloc` and the code that called them.
-pub fn on_failure_in_c(calls: impl Iterator<Item = StdCall> + Clone) -> OnFailure {
-    let has = |wanted| calls.clone().any(|call| call == wanted);
-    match calls.clone().count() {
-        _ if has(StdCall::Fallible) => OnFailure::Returns,
-        _ if has(StdCall::Throwing) => OnFailure::Throws,
-        0 => OnFailure::Returns,
+/// `calls` are the frames of Rust's std between the allocator and its caller, innermost first.
+fn in_std(calls: &[Call]) -> OnFailure {
+    let above_fallible =
+        calls.iter().rposition(|&call| call == Call::Fallible).map(|at| &calls[at + 1..]);
+    match (calls.last(), above_fallible) {
+        (None | Some(Call::Raw), _) => OnFailure::Unknown,
+        (_, None) => OnFailure::Aborts,
+        (_, Some(above)) if above.contains(&Call::Reserve) => OnFailure::Aborts,
+        (Some(Call::Fallible | Call::Read), _) => OnFailure::Returns,
         _ => OnFailure::Unknown,
+    }
+}
+
+/// The same for libc and C++'s library. `callers` say of each frame outside them whether it can catch.
+fn in_c(calls: &[Call], mut callers: impl Iterator<Item = Exceptions>) -> OnFailure {
+    if calls.contains(&Call::Fallible) {
+        return OnFailure::Returns;
+    }
+    match callers.next().filter(|_| calls.contains(&Call::Throwing)) {
+        Some(Exceptions::On) => OnFailure::Throws,
+        Some(Exceptions::Off) if callers.all(|it| it == Exceptions::Off) => OnFailure::Aborts,
+        _ => OnFailure::Unknown,
+    }
+}
+
+/// For a stack without the recorder's own frames, innermost first.
+pub(super) fn on_failure(stack: &[&Symbol]) -> OnFailure {
+    fn leading<'a, 'b>(stack: &'a [&'b Symbol], role: Role) -> (Vec<Call>, &'a [&'b Symbol]) {
+        let (inside, rest) = stack.split_at(stack.iter().take_while(|it| it.role == role).count());
+        (inside.iter().map(|symbol| symbol.call).collect(), rest)
+    }
+    let (_, outside) = leading(stack, Role::Malloc);
+    let (c_calls, outside) = leading(outside, Role::CRuntime);
+    let (std_calls, callers) = leading(outside, Role::Toolchain);
+    match (callers.first(), in_std(&std_calls)) {
+        _ if !c_calls.is_empty() => {
+            let programs = outside.iter().filter(|it| it.role == Role::Program);
+            in_c(&c_calls, programs.map(|it| it.exceptions))
+        }
+        // A page that is not from the heap. The pool hands its allocator's error on.
+        _ if std_calls.is_empty() && is_page(callers) => OnFailure::Returns,
+        (Some(caller), _) if caller.may_hide_std => OnFailure::Unknown,
+        // A runtime's frames are not shown, so nothing could tell that the error stops there.
+        (Some(caller), OnFailure::Returns) if caller.role == Role::Runtime => OnFailure::Unknown,
+        (Some(_), known) => known,
+        (None, _) => OnFailure::Unknown,
+    }
+}
+
+fn is_page(stack: &[&Symbol]) -> bool {
+    let mut ours = stack.iter().take_while(|it| matches!(it.role, Role::Ours | Role::Toolchain));
+    ours.any(|it| it.role == Role::Ours && it.text.contains("src/pool/page.rs:"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn calls(innermost_first: &str) -> Vec<Call> {
+        innermost_first.split(',').map(Call::of).collect()
+    }
+
+    #[test]
+    fn only_a_call_that_hands_the_error_on_returns() {
+        for (stack, expected) in [
+            ("alloc,finish_grow,RawVec::try_reserve,Vec::try_reserve", OnFailure::Returns),
+            ("alloc,Vec::try_reserve,default_read_to_end,File::read_to_end", OnFailure::Returns),
+            ("alloc,Vec::reserve,small_probe_read,File::read_to_end", OnFailure::Aborts),
+            (
+                "alloc,RawVec::try_reserve_exact,RawVec::reserve_exact,Vec::reserve_exact",
+                OnFailure::Aborts,
+            ),
+            ("alloc,try_reserve_exact,reserve_exact,read_to_end", OnFailure::Aborts),
+            ("alloc,reserve_rehash,RawTable::reserve,HashMap::insert", OnFailure::Aborts),
+            ("alloc,grow_one,Vec<engine::try_reserve>::push", OnFailure::Aborts),
+            ("alloc::alloc::alloc", OnFailure::Unknown),
+            ("alloc,Vec::try_reserve,std::new::wrapper", OnFailure::Unknown),
+        ] {
+            assert_eq!(in_std(&calls(stack)), expected, "{stack}");
+        }
+        assert_eq!(in_std(&[]), OnFailure::Unknown);
+    }
+
+    #[test]
+    fn new_throws_only_in_code_that_was_built_with_exceptions() {
+        use Exceptions::{Off, On, Unknown};
+        let new = calls("operator new,std::vector::reserve");
+        for (callers, expected) in [
+            (&[On, Off][..], OnFailure::Throws),
+            (&[Off, Off], OnFailure::Aborts),
+            (&[Off, On], OnFailure::Unknown),
+            (&[Unknown], OnFailure::Unknown),
+        ] {
+            assert_eq!(in_c(&new, callers.iter().copied()), expected, "{callers:?}");
+        }
+        assert_eq!(
+            in_c(&calls("operator new,operator new nothrow"), [Off].into_iter()),
+            OnFailure::Returns
+        );
+        assert_eq!(in_c(&calls("strdup"), [On].into_iter()), OnFailure::Unknown);
     }
 }

@@ -1,25 +1,17 @@
 //! Telling the program's frames from those that only stand around them.
-//!
-//! Nothing here depends on how this crate's modules or functions are named.
 
-use super::source::Place;
+use super::paths::{Home, Place};
 use crate::format::frame::{dependency, is_cpp_library_name, is_toolchain_name};
-
-/// The ELF section of the functions through which a request enters the recorder. The name is
-/// stored in users' binaries, so it never changes.
-macro_rules! entry_section {
-    () => {
-        "retry_coverage_entry"
-    };
-}
-pub(crate) use entry_section;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     /// What `#[global_allocator]` expands to. It has the user's path, and is not their code.
     AllocatorShim,
-    /// Code in the entry section. The frames that it calls are the recorder's and the unwinder's.
+    /// Our global allocator, and code in the entry section. The frames that it calls are the
+    /// recorder's and the unwinder's.
     RecorderEntry,
+    /// The preload library's own code.
+    Preload,
     /// `malloc` or one of its family, in the preload library.
     Malloc,
     /// libc, the loader, and the standard library of C++.
@@ -40,7 +32,7 @@ pub enum Role {
 const RUNTIMES: [&str; 5] =
     ["tokio", "futures-util", "futures-core", "futures-task", "futures-executor"];
 
-const OUR_PATHS: &str = concat!(env!("CARGO_CRATE_NAME"), "::");
+pub const OUR_PATHS: &str = concat!(env!("CARGO_CRATE_NAME"), "::");
 
 /// `is_entry` says whether the function's code lies in the entry section.
 pub fn of(function: &str, place: Option<&Place>, is_entry: bool) -> Role {
@@ -50,18 +42,22 @@ pub fn of(function: &str, place: Option<&Place>, is_entry: bool) -> Role {
         return Role::AllocatorShim;
     }
     let package = place.and_then(|place| dependency(&place.shown));
+    let is_ours = named(OUR_PATHS) || place.is_some_and(|place| place.home == Home::Ours);
+    let is_allocator = || {
+        function.contains("GlobalAlloc>::")
+            || place.is_some_and(|it| it.shown.ends_with("/allocator.rs"))
+    };
     match place {
-        _ if is_entry => Role::RecorderEntry,
-        _ if named(OUR_PATHS) => Role::Ours,
+        _ if is_entry || is_ours && is_allocator() => Role::RecorderEntry,
+        _ if is_ours => Role::Ours,
         _ if named("doctest_runner_") => Role::Harness,
-        Some(place) if place.is_ours => Role::Ours,
-        Some(place) if package == Some("std") && place.shown.contains("/test/src/") => {
+        Some(Place { home: Home::Toolchain, shown }) if shown.contains("/test/src/") => {
             Role::Harness
         }
-        Some(_) if package == Some("std") => Role::Toolchain,
+        Some(Place { home: Home::Toolchain, .. }) => Role::Toolchain,
         Some(_) if package.is_some_and(|package| RUNTIMES.contains(&package)) => Role::Runtime,
         Some(_) => Role::Program,
-        None if matches!(function, "main" | "_start") => Role::Startup,
+        None if function == "_start" => Role::Startup,
         None if named("test::") => Role::Harness,
         None if is_toolchain_name(function) => Role::Toolchain,
         None if named("tokio::") => Role::Runtime,

@@ -1,13 +1,13 @@
 //! A recorded stack as its row shows it.
 
-use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use super::failure::{on_failure, on_failure_in_c};
-use super::{Role, Symbol};
-use crate::format::frame::{CUT, SEPARATOR, UNKNOWN};
+use super::failure::on_failure;
+use super::{NodeSymbols, Role, Symbol};
+use crate::format::frame::{CUT, Frame, SEPARATOR, UNKNOWN};
+use crate::format::function::canonical;
 use crate::format::journal::{Journal, NodeId};
-use crate::format::row::{self, OnFailure};
+use crate::format::row::OnFailure;
 use crate::format::{limits, runtimes};
 
 /// When a process's stacks take more text than this, those of small requests are abridged.
@@ -31,15 +31,15 @@ pub struct Stack<'a> {
 }
 
 impl<'a> Stack<'a> {
-    pub fn of(journal: &Journal, nodes: &[&'a [Symbol]], leaf: NodeId) -> Self {
+    pub fn of(journal: &Journal, nodes: &[NodeSymbols<'a>], leaf: NodeId) -> Self {
         let all: Vec<&Symbol> = journal.stack(leaf).flat_map(|(node, _)| nodes[node]).collect();
-        let all = &all[recorder_depth(&all)..];
+        let all = without_recorder(&all);
         let harness = all.iter().rposition(|symbol| symbol.role == Role::Harness);
         let all = &all[..harness.map_or(all.len(), |at| at + 1)];
-        Self { frames: shown(all).into_iter().map(Some).collect(), on_failure: judge(all) }
+        Self { frames: shown(all).into_iter().map(Some).collect(), on_failure: on_failure(all) }
     }
 
-    pub(super) fn of_frames(frames: impl IntoIterator<Item = &'a Symbol>) -> Self {
+    pub fn of_frames(frames: impl IntoIterator<Item = &'a Symbol>) -> Self {
         Self { frames: frames.into_iter().map(Some).collect(), on_failure: OnFailure::Unknown }
     }
 
@@ -62,8 +62,9 @@ impl<'a> Stack<'a> {
         self.frames.iter().flatten().any(|frame| is_reporter(frame))
     }
 
-    pub fn test_frames(&self) -> Vec<RangeInclusive<u32>> {
-        row::test_frames(self.frames.iter().map(|frame| frame.is_some_and(|frame| frame.is_test)))
+    /// The frame at a place in its text.
+    pub fn frame(&self, depth: usize) -> Option<&'a Symbol> {
+        *self.frames.get(depth)?
     }
 
     /// The innermost frame of the workspace, and that of each dependency. One of them is the site,
@@ -111,13 +112,16 @@ fn shown<'a>(all: &[&'a Symbol]) -> Vec<&'a Symbol> {
     let is_library = |symbol: &&&Symbol| matches!(symbol.role, Role::Toolchain | Role::Runtime);
     let is_from_malloc = all.iter().any(|symbol| symbol.role == Role::Malloc);
     let is_c = |it: &&&Symbol| is_from_malloc && matches!(it.role, Role::Malloc | Role::CRuntime);
-    let allocating = match all.iter().position(|symbol| symbol.role == Role::Program) {
+    let program = all.iter().position(|symbol| symbol.role == Role::Program);
+    let allocating = match program {
         Some(program) => all[..program].iter().rfind(|it| is_library(it) || is_c(it)),
         None => (all.iter().find(|symbol| matches!(symbol.role, Role::Harness | Role::Runtime)))
             .or(all.iter().rfind(is_library))
             .or(all.iter().find(is_c)),
     };
-    let mut frames = Vec::from_iter(allocating.copied());
+    let iterator = program.and_then(|program| yielding(&all[..program]));
+    let iterator = iterator.filter(|&it| !allocating.is_some_and(|&call| std::ptr::eq(call, it)));
+    let mut frames = Vec::from_iter(iterator.into_iter().chain(allocating.copied()));
     let (mut has_program, mut is_past_job) = (false, false);
     for &symbol in all {
         if symbol.role == Role::Program {
@@ -130,46 +134,52 @@ fn shown<'a>(all: &[&'a Symbol]) -> Vec<&'a Symbol> {
     frames
 }
 
-fn judge(all: &[&Symbol]) -> OnFailure {
-    fn leading<'a, 'b>(
-        stack: &'a [&'b Symbol],
-        role: Role,
-    ) -> (&'a [&'b Symbol], &'a [&'b Symbol]) {
-        stack.split_at(stack.iter().take_while(|symbol| symbol.role == role).count())
-    }
-    let (malloc, outside) = leading(leading(all, Role::RecorderEntry).1, Role::Malloc);
-    let (in_c, outside) = leading(outside, Role::CRuntime);
-    let (in_std, callers) = leading(outside, Role::Toolchain);
-    let is_unclear = callers.first().is_none_or(|caller| caller.may_hide_std);
-    match on_failure(in_std.iter().map(|symbol| symbol.call)) {
-        // Without line tables, a `try_reserve` that was inlined into its caller leaves no frame.
-        OnFailure::Aborts | OnFailure::Unknown if is_unclear && in_c.is_empty() => {
-            OnFailure::Unknown
+/// Whether a frame is that of an iterator which is making an item.
+pub fn is_iterator(Frame { function, file, .. }: Frame<'_>) -> bool {
+    match file.and_then(|file| file.split_once("/core/src/iter/")) {
+        Some((_, module)) => {
+            module.starts_with("sources/")
+                || module.starts_with("adapters/") && module != "adapters/mod.rs"
         }
-        OnFailure::Unknown if !malloc.is_empty() => on_failure_in_c(in_c.iter().map(|it| it.call)),
-        _ if !in_c.is_empty() => OnFailure::Unknown,
-        known => known,
+        None => {
+            let name = canonical(function);
+            name == "next" || name.ends_with("Iterator>::next")
+        }
     }
 }
 
-/// How many of the innermost frames are the recorder's and its unwinder's.
-fn recorder_depth(stack: &[&Symbol]) -> usize {
-    let first = |role| stack.iter().position(|symbol| symbol.role == role);
-    // A program that was built with release 1 has no entry section.
-    let last_of_ours = || {
-        let start = first(Role::Ours)?;
-        let run = (start..stack.len()).take_while(|&at| stack[at].role != Role::Program);
-        run.filter(|&at| stack[at].role == Role::Ours).last()
+/// The iterator of std's that asked for the memory, as `cloned` does, unless what consumes its items
+/// did. The code that built such an iterator is in no frame, so the stack must show that there was one.
+fn yielding<'a>(in_std: &[&'a Symbol]) -> Option<&'a Symbol> {
+    let concerns_iterators = |it: &&Symbol| {
+        it.role == Role::Toolchain
+            && (it.text.contains("/core/src/iter/")
+                || it.text.contains("next") && is_iterator(it.frame()))
     };
-    let entry = first(Role::AllocatorShim).or_else(|| first(Role::RecorderEntry));
-    entry.or_else(last_of_ours).map_or(0, |at| at + 1)
+    in_std.iter().copied().find(concerns_iterators).filter(|it| is_iterator(it.frame()))
 }
 
-pub(super) fn is_bulky(journal: &Journal, nodes: &[&[Symbol]]) -> bool {
+/// A stack without its innermost frames that are the recorder's, the unwinder's and the allocator's.
+pub(super) fn without_recorder<'a, 'b>(stack: &'a [&'b Symbol]) -> &'a [&'b Symbol] {
+    let first = |role| stack.iter().position(|symbol| symbol.role == role);
+    // The last frame of a role that comes before the program's own.
+    let last = |role| {
+        let inside = (first(role)?..stack.len()).take_while(|&at| stack[at].role != Role::Program);
+        inside.filter(|&at| stack[at].role == role).last()
+    };
+    let in_preload = stack.iter().take_while(|it| it.role == Role::Preload).count().checked_sub(1);
+    // A program that was built with release 1 has no entry section.
+    let entry = (first(Role::AllocatorShim).or_else(|| last(Role::RecorderEntry)))
+        .or(in_preload)
+        .or_else(|| last(Role::Ours));
+    &stack[entry.map_or(0, |at| at + 1)..]
+}
+
+pub(super) fn is_bulky(journal: &Journal, nodes: &[NodeSymbols<'_>]) -> bool {
     let mut lengths = vec![0];
     for (node, symbols) in journal.nodes.iter().zip(nodes) {
         let own: usize = symbols
-            .iter()
+            .into_iter()
             .filter(|symbol| symbol.role == Role::Program)
             .map(|symbol| symbol.text.len() + SEPARATOR.len())
             .sum();

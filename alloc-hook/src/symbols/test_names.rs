@@ -5,11 +5,10 @@
 
 use foldhash::HashMap;
 
-use super::{Role, Symbol};
-use crate::format::frame::Frame;
+use super::{Role, Symbols};
 use crate::format::function::canonical;
 use crate::format::journal::Journal;
-use crate::format::row::test_rank;
+use crate::format::test_name::test_rank;
 
 /// Where the stack down to a frame stands.
 #[derive(Clone, Copy)]
@@ -20,25 +19,31 @@ enum Inside {
     Test(u32),
 }
 
-pub fn name_tests(nodes: &[&[Symbol]], journal: &mut Journal) {
+pub fn name_tests(journal: &mut Journal, symbols: &Symbols) {
     // nextest, pytest or the program's own allocator has said which tests run.
-    if journal.threads.iter().any(|thread| thread.name != 0) {
+    if journal.root.is_none() || journal.threads.iter().any(|thread| thread.name != 0) {
         return;
     }
     let (mut states, mut numbers) = (vec![Inside::Nothing], HashMap::default());
-    for (index, symbols) in nodes.iter().enumerate() {
+    for (index, symbols) in symbols.of_nodes(journal).into_iter().enumerate() {
         let outer = states[journal.nodes[index].parent.0 as usize];
-        states.push(symbols.iter().rev().fold(outer, |state, symbol| match (state, symbol.role) {
-            (Inside::Nothing, Role::Harness) if symbol.text.contains("begin_short_backtrace") => {
-                Inside::Harness
+        states.push(symbols.into_iter().rev().fold(outer, |state, symbol| {
+            match (state, symbol.role) {
+                (Inside::Nothing, Role::Harness)
+                    if symbol.text.contains("begin_short_backtrace") =>
+                {
+                    Inside::Harness
+                }
+                (Inside::Harness, Role::Program) => {
+                    let function = canonical(symbol.frame().function);
+                    Inside::Test(function.split_once("::").map_or(0, |(_crate, name)| {
+                        *numbers
+                            .entry(name.to_owned())
+                            .or_insert_with(|| journal.add_test(name.into()))
+                    }))
+                }
+                _ => state,
             }
-            (Inside::Harness, Role::Program) => {
-                let function = canonical(Frame::parse(&symbol.text).function);
-                Inside::Test(function.split_once("::").map_or(0, |(_crate, name)| {
-                    *numbers.entry(name.to_owned()).or_insert_with(|| journal.add_test(name.into()))
-                }))
-            }
-            _ => state,
         }));
     }
     for index in 0..journal.keys.len() {

@@ -1,22 +1,24 @@
-//! Grouping rows into ranked sites.
+//! Grouping stacks into ranked sites.
 
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
 use retry_coverage::Kind;
 use retry_coverage::format::frame::Frame;
-use retry_coverage::format::row::{Numbers, OnFailure, Status};
-use retry_coverage::symbols::StdCall;
+use retry_coverage::format::row::Numbers;
 
-use super::most;
 use super::ownership::{self, Owner};
 use super::site::{Member, Site};
-use crate::input::dataset::{Dataset, Entry, FrameId};
+use super::{failure, high_water};
+use crate::model::{Blame, Class, FrameId, Run, Stack};
 use crate::settings::Sort;
 use crate::site_name;
 
+/// Ends the name of a test's site for what an iterator allocated that the test did not build.
+const ITERATOR: &str = "::{iterator}";
+
 pub struct Grouping<'a, 'b> {
-    pub data: &'a Dataset,
+    pub run: &'a Run,
     pub frames: &'b [Frame<'a>],
     pub names: &'b [String],
     pub owners: &'b [Owner],
@@ -25,40 +27,34 @@ pub struct Grouping<'a, 'b> {
 }
 
 impl<'a> Grouping<'a, '_> {
-    /// The ranked sites of one status, and the rows that have none.
-    pub fn sites(&self, status: Status) -> (Vec<Site<'a>>, Vec<&'a Entry>) {
-        self.sites_among(status, |entry| {
-            !matches!(status, Status::InScope | Status::AbortsInScope)
-                || (entry.on_failure == OnFailure::Aborts) == (status == Status::AbortsInScope)
-        })
-    }
-
-    pub fn sites_among(
+    /// The ranked sites of those stacks that `is_wanted` picks, and the stacks that have no site.
+    pub fn sites(
         &self,
-        status: Status,
-        is_wanted: impl Fn(&Entry) -> bool,
-    ) -> (Vec<Site<'a>>, Vec<&'a Entry>) {
+        class: Class,
+        stacks: impl IntoIterator<Item = &'a Stack>,
+        is_wanted: impl Fn(&Member<'_>) -> bool,
+    ) -> (Vec<Site<'a>>, Vec<&'a Stack>) {
         let (mut groups, mut foreign) = (HashMap::<_, Vec<_>>::default(), Vec::new());
-        let of_rows = if status == Status::AbortsInScope { Status::InScope } else { status };
-        for entry in self.data.with_status(of_rows).filter(|entry| is_wanted(entry)) {
-            match self.member(entry) {
-                Some(member) => {
-                    groups.entry((entry.kind, self.identity(&member))).or_default().push(member)
+        for stack in stacks {
+            match self.member(class, stack) {
+                Some(member) if is_wanted(&member) => {
+                    groups.entry((stack.kind, self.identity(&member))).or_default().push(member);
                 }
-                None => foreign.push(entry),
+                Some(_) => {}
+                None => foreign.push(stack),
             }
         }
         let mut sites: Vec<_> = (groups.into_iter())
-            .map(|((kind, (function, file)), members)| {
-                let id = site_name::id(function, file);
-                let mut site =
-                    Site::new(status, function.to_owned(), id, members, self.frames, self.sort);
+            .map(|((kind, (function, file, ending)), members)| {
+                let function = format!("{function}{ending}");
+                let id = site_name::id(&function, file);
+                let mut site = Site::new(class, function, id, members, self.frames, self.sort);
                 let lines = site.lines.iter_mut().map(|line| &mut line.numbers);
                 lines.chain([&mut site.numbers]).for_each(|it| self.cap_holdings(kind, it));
                 site
             })
             .collect();
-        most::raise(&mut sites, self.data, self.frames);
+        high_water::raise(&mut sites, self.run, self.frames);
         sites.sort_by_cached_key(|site| {
             let is_apart = site.in_test && !self.include_tests;
             (is_apart, Reverse(self.sort.rank(&site.numbers)), site.kind, site.id.clone())
@@ -66,62 +62,52 @@ impl<'a> Grouping<'a, '_> {
         (sites, foreign)
     }
 
-    /// `None` for a row that is at no site.
-    fn member(&self, entry: &'a Entry) -> Option<Member<'a>> {
+    /// `None` for a stack that is at no site.
+    fn member(&self, class: Class, stack: &'a Stack) -> Option<Member<'a>> {
         let owner = |id: &FrameId| self.owners[id.index()];
-        let is_test = |id: &FrameId| self.data.is_test[id.index()];
+        let is_test = |id: &FrameId| self.run.is_test[id.index()];
         // The product may lack the debug info that its tests have, and must not pass for them.
         let has_path = |id: &FrameId| {
             let file = self.frames[id.index()].file;
             file.is_some_and(|file| !ownership::is_external(file)) && !is_test(id)
         };
-        let stack = entry.stack.iter().map(|id| (owner(id), has_path(id)));
+        let past_system = stack.frames.iter().position(|id| owner(id) != Owner::System);
         // A scope counts wherever it is opened, and no leak or abort in one may go unlisted.
-        let anywhere = || {
-            let first = entry.stack.iter().position(|id| owner(id) != Owner::System).unwrap_or(0);
-            let depth = if entry.status == Ok(Status::InScope) { first } else { 0 };
-            (entry.status != Ok(Status::Uncovered) && !entry.stack.is_empty()).then_some(depth)
+        let anywhere = match class {
+            _ if stack.frames.is_empty() => None,
+            Class::Uncovered => None,
+            Class::Covered | Class::Leaked => Some(0),
+            Class::InScope | Class::AbortsInScope | Class::UnknownInScope => {
+                past_system.or(Some(0))
+            }
         };
-        let own = ownership::site_in(stack).or_else(anywhere)?;
+        let own = ownership::site_in(stack.frames.iter().map(|id| (owner(id), has_path(id))))
+            .or(anywhere)?;
         // What a test's callback allocates is the test's, even where `--own` leaves tests out.
         let callback =
-            entry.stack[..own].iter().position(|id| is_test(id) && owner(id) == Owner::Other);
+            stack.frames[..own].iter().position(|id| is_test(id) && owner(id) == Owner::Other);
         let depth = callback.unwrap_or(own);
-        // Null goes to whoever called the allocator, and a dependency usually aborts on it.
-        let is_null_for_another = entry.on_failure == OnFailure::Returns
-            && depth > 1
-            && StdCall::of(self.frames[entry.stack[0].index()].function) == StdCall::Raw;
-        Some(Member {
-            entry,
-            depth,
-            in_test: entry.stack[..=depth].iter().any(is_test),
-            on_failure: if is_null_for_another { OnFailure::Unknown } else { entry.on_failure },
-        })
+        let inside = stack.frames[..depth].iter().map(|id| (self.frames[id.index()], owner(id)));
+        let on_failure = failure::at_site(stack.on_failure, inside);
+        Some(Member { stack, depth, blame: self.run.blame(stack, depth), on_failure })
     }
 
     /// Inlined functions have bare names, which need their file, and inlined closures have none.
-    fn identity(&self, member: &Member<'_>) -> (&str, Option<&'a str>) {
-        let home = |id: FrameId| (self.frames[id.index()].file, self.data.is_test[id.index()]);
-        let own @ (file, _) = home(member.frame());
-        let nearby = member.entry.stack[member.depth..].iter().filter(|&&id| home(id) == own);
+    fn identity(&self, member: &Member<'_>) -> (&str, Option<&'a str>, &'static str) {
+        let home = |id: FrameId| (self.frames[id.index()].file, self.run.is_test[id.index()]);
+        let own @ (file, is_test) = home(member.frame());
+        let nearby = member.stack.frames[member.depth..].iter().filter(|&&id| home(id) == own);
         let name = nearby
             .map(|id| self.names[id.index()].as_str())
             .find(|name| !name.is_empty())
             .unwrap_or("{closure}");
-        (name, file.filter(|_| site_name::is_bare(name)))
+        let ending = if is_test && member.blame == Blame::Unknown { ITERATOR } else { "" };
+        (name, file.filter(|_| site_name::is_bare(name)), ending)
     }
 
     /// A site's stacks may have peaked in different processes. No site held more than a process did.
     fn cap_holdings(&self, kind: Kind, numbers: &mut Numbers) {
-        // Entries are sorted by status, kind and then label, and the process's label is empty.
-        let first = self
-            .data
-            .entries
-            .partition_point(|entry| (&entry.status, entry.kind) < (&Ok(Status::Usage), kind));
-        let process = self.data.entries.get(first).filter(|entry| {
-            entry.status == Ok(Status::Usage) && entry.kind == kind && entry.label.is_empty()
-        });
-        if let Some(peak) = process.and_then(|process| process.numbers().peak_bytes) {
+        if let Some(peak) = self.run.usage(kind).and_then(|process| process.peak_bytes) {
             numbers.peak_bytes = numbers.peak_bytes.map(|held| held.min(peak));
             numbers.gap_bytes = numbers.gap_bytes.map(|held| held.min(peak));
         }

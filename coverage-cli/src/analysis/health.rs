@@ -1,11 +1,10 @@
-//! Whether a dataset is whole, and what is missing if it is not.
+//! Whether a run is whole, and what is missing if it is not.
 
-use retry_coverage::format::row::Status;
 use serde::Serialize;
 
 use crate::console;
-use crate::input::dataset::{Dataset, Entry};
-use crate::words::counted;
+use crate::model::{Note, Processes, Run};
+use crate::words::{counted, few};
 
 /// What follows from incomplete data, in every view.
 pub const DOUBT: &str = "Sites may be missing, and the true share covered may be higher or lower.";
@@ -18,38 +17,33 @@ pub struct Health {
     /// Each reason that the data is incomplete.
     pub problems: Vec<String>,
     pub warnings: Vec<String>,
+    /// False if some stacks could not be judged, which a warning then explains.
+    pub judged: bool,
 }
 
 impl Health {
-    pub fn of(data: &Dataset) -> Self {
-        let count = |status| {
-            data.with_status(status)
-                .fold(0, |sum: u64, entry| sum.saturating_add(entry.numbers().count))
+    pub fn of(run: &Run) -> Self {
+        let Processes { started, finished, killed, packages, .. } = &run.processes;
+        let message = |Note { message, times, .. }: &Note| match times {
+            1 => message.to_string(),
+            times => format!("{message} ({times} times)"),
         };
-        let message = |entry: &Entry| match entry.numbers().count {
-            1 => entry.detail.to_string(),
-            times => format!("{} ({times} times)", entry.detail),
-        };
-        let mut problems: Vec<_> = data.with_status(Status::Incomplete).map(message).collect();
-        problems.extend(data.with_status(Status::Killed).map(|entry| {
-            let program = if entry.detail.is_empty() { "a program" } else { &entry.detail };
+        let mut problems = Vec::from_iter(run.losses.iter().map(message));
+        problems.extend(killed.iter().map(|Note { message: program, times, .. }| {
+            let program = if program.is_empty() { "a program" } else { program };
             format!(
                 "{program} was killed or aborted ({}), so it may have allocated more than was recorded",
-                counted(entry.numbers().count, "run")
+                counted(*times, "run")
             )
         }));
-        let (started, ended) =
-            (count(Status::Started), count(Status::Finished).saturating_add(count(Status::Killed)));
-        if started != ended {
+        let ended = killed.iter().map(|it| it.times).fold(*finished, u64::saturating_add);
+        if *started != ended {
             problems.push(format!("rows are missing: {started} started and {ended} ended; record again, or use the whole file"));
         }
-        let mut warnings: Vec<_> = data.with_status(Status::Warning).map(message).collect();
-        let later = data.entries.iter().filter_map(|entry| entry.status.as_ref().err());
-        warnings.extend(later.map(|status| format!("rows with the unknown status {status:?} are not shown; a later retry-coverage-cli may know it")));
+        let mut warnings = Vec::from_iter(run.warnings.iter().map(message).chain(unjudged(run)));
         warnings.dedup();
-        let packages = data.with_status(Status::Started).map(|entry| entry.detail.to_string());
-        let packages = packages.filter(|package| !package.is_empty()).collect();
-        Self { processes: started, packages, problems, warnings }
+        let packages = packages.iter().map(|package| package.to_string()).collect();
+        Self { processes: *started, packages, problems, warnings, judged: run.unjudged.is_empty() }
     }
 
     pub fn is_complete(&self) -> bool {
@@ -62,4 +56,14 @@ impl Health {
             .for_each(|problem| console::warn(format_args!("the data is incomplete: {problem}")));
         self.warnings.iter().for_each(console::warn);
     }
+}
+
+/// What could not be judged, and how to mend that.
+pub fn unjudged(run: &Run) -> Option<String> {
+    (!run.unjudged.is_empty()).then(|| {
+        format!(
+            "the project in {} could not be read, so its test code and its path dependencies count as the product's; run this in a checkout of it, or record with `retry-coverage run`, whose CSV stands alone",
+            few(run.unjudged.iter().map(|root| &**root))
+        )
+    })
 }

@@ -1,21 +1,20 @@
-//! The names by which a dataset's frames are grouped.
+//! The names by which a run's frames are grouped.
 
 use foldhash::HashMap;
 use retry_coverage::format::frame::Frame;
 pub use retry_coverage::format::function::canonical;
-use retry_coverage::format::function::{has_arguments, with_arguments};
-use retry_coverage::format::row::Status;
 
-use crate::input::dataset::Dataset;
+use crate::impl_name::{has_arguments, with_arguments};
+use crate::model::Run;
 
 /// Each frame's canonical name, which is what a glob is matched against.
-pub fn of_frames(frames: &[Frame<'_>], data: &Dataset) -> Vec<String> {
-    under_headers(frames, &headers(frames, data))
+pub fn of_frames(frames: &[Frame<'_>], run: &Run) -> Vec<String> {
+    under_headers(frames, &headers(frames, run))
 }
 
 /// The same with the arguments of each function's `impl`, which make a site's name.
-pub fn of_sites(frames: &[Frame<'_>], data: &Dataset) -> Vec<String> {
-    let headers = headers(frames, data);
+pub fn of_sites(frames: &[Frame<'_>], run: &Run) -> Vec<String> {
+    let headers = headers(frames, run);
     let names = under_headers(frames, &headers).into_iter().zip(headers);
     let named = |(name, header): (String, Option<&str>)| {
         header.filter(|it| has_arguments(it)).map_or(name.clone(), |it| with_arguments(&name, it))
@@ -24,14 +23,14 @@ pub fn of_sites(frames: &[Frame<'_>], data: &Dataset) -> Vec<String> {
 }
 
 /// The header of the `impl` that each frame is written in, where that was recorded.
-fn headers<'a>(frames: &[Frame<'_>], data: &'a Dataset) -> Vec<Option<&'a str>> {
+fn headers<'a>(frames: &[Frame<'_>], run: &'a Run) -> Vec<Option<&'a str>> {
     let (mut headers, mut by_symbol) = (vec![None; frames.len()], HashMap::default());
-    for entry in data.with_status(Status::Impl) {
-        for id in &entry.stack {
+    for block in &run.impls {
+        for id in &block.frames {
             let Frame { function, file, .. } = frames[id.index()];
-            headers[id.index()] = Some(&*entry.detail);
-            let known = by_symbol.entry((function, file)).or_insert(Some(&*entry.detail));
-            known.take_if(|known| *known != &*entry.detail || !function.contains("::"));
+            headers[id.index()] = Some(&*block.header);
+            let known = by_symbol.entry((function, file)).or_insert(Some(&*block.header));
+            known.take_if(|known| *known != &*block.header || !function.contains("::"));
         }
     }
     // A line of a macro that the function uses lies outside its block.

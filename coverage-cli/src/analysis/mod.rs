@@ -1,10 +1,11 @@
-//! From rows to ranked sites.
+//! From stacks to ranked sites.
 
+mod failure;
 mod grouping;
 pub mod growth;
 pub mod health;
+mod high_water;
 pub mod identity;
-mod most;
 mod named_scopes;
 mod options;
 mod ownership;
@@ -15,26 +16,26 @@ mod totals;
 
 use std::cmp::Reverse;
 
+use crate::model::Class;
 use anyhow::Result;
 use foldhash::HashSet;
 use retry_coverage::Kind;
 use retry_coverage::format::frame::{Frame, UNKNOWN};
-use retry_coverage::format::row::{OnFailure, Status};
+use retry_coverage::format::row::OnFailure;
 
-use crate::input::dataset::{Dataset, Entry};
-use crate::input::verdicts::Campaign;
+use crate::model::{Run, Stack};
 use crate::settings::{Settings, Sort};
-use crate::site_name::Language;
+use crate::verdicts::Campaign;
 use grouping::Grouping;
 use health::Health;
 pub use options::Options;
 use ownership::Owner;
-use site::Site;
+use site::{Member, Site};
 use totals::AllTotals;
 pub use totals::{Totals, Unmeasured};
 
 pub struct Analysis<'a> {
-    pub data: &'a Dataset,
+    pub run: &'a Run,
     /// By `FrameId`.
     pub frames: Vec<Frame<'a>>,
     /// By `FrameId`: the name by which a frame is grouped, and whose code it is.
@@ -53,10 +54,12 @@ pub struct Analysis<'a> {
     pub tests: Vec<Site<'a>>,
     /// The sites of all other covered requests.
     pub in_scope: Vec<Site<'a>>,
+    /// The product's among those, for their requests that are not known to fail safely either.
+    pub unknown_in_scope: Vec<Site<'a>>,
     pub leaks: Vec<Site<'a>>,
     pub scopes: Vec<Site<'a>>,
-    /// Uncovered rows with no own frame.
-    pub foreign: Vec<&'a Entry>,
+    /// Uncovered stacks with no own frame.
+    pub foreign: Vec<&'a Stack>,
     pub by_label: AllTotals<'a>,
     /// Verdicts from `inject`.
     pub campaign: Option<Campaign>,
@@ -64,49 +67,57 @@ pub struct Analysis<'a> {
 
 impl<'a> Analysis<'a> {
     /// Also tells the user what is wrong with the data.
-    pub fn new(data: &'a Dataset, options: &Options, settings: &Settings) -> Result<Self> {
-        let frames: Vec<_> = data.frames.iter().map(|text| Frame::parse(text)).collect();
-        let names = identity::of_frames(&frames, data);
+    pub fn new(run: &'a Run, options: &Options, settings: &Settings) -> Result<Self> {
+        let frames = run.parsed_frames();
+        let names = identity::of_frames(&frames, run);
         let (own, skip) = options.own_and_skip(settings);
-        let has_source = data.with_status(Status::Source).next().is_some();
+        let has_source = !run.sources.is_empty();
         let (owners, owns_nothing) = ownership::judge(&frames, &names, own, skip, has_source)?;
-        let names = identity::of_sites(&frames, data);
+        let names = identity::of_sites(&frames, run);
         let knows_holdings =
-            |entry: &Entry| entry.numbers().most_bytes.or(entry.numbers().peak_bytes).is_some();
-        let fallback = (!data.entries.iter().any(knows_holdings)).then_some(Sort::Bytes);
+            |stack: &Stack| stack.numbers().most_bytes.or(stack.numbers().peak_bytes).is_some();
+        let fallback =
+            (!run.stacks().any(knows_holdings) && run.usages.is_empty()).then_some(Sort::Bytes);
         let sort = options.sort.or(settings.sort).or(fallback);
         let include_tests = options.include_tests || settings.include_tests;
         let grouping = Grouping {
             include_tests,
-            data,
+            run,
             frames: &frames,
             names: &names,
             owners: &owners,
             sort: sort.unwrap_or_default(),
         };
-        let (mut sites, foreign) = grouping.sites(Status::Uncovered);
-        let mut aborts = grouping.sites(Status::AbortsInScope).0;
+        let (mut sites, foreign) = grouping.sites(Class::Uncovered, &run.uncovered, |_| true);
+        let covered = |class, is_wanted: fn(OnFailure) -> bool| {
+            grouping.sites(class, &run.in_scope, |it: &Member<'_>| is_wanted(it.on_failure)).0
+        };
+        let mut aborts = covered(Class::AbortsInScope, |it| it == OnFailure::Aborts);
+        let in_scope = covered(Class::InScope, |it| it != OnFailure::Aborts);
+        let mut unknown_in_scope = covered(Class::UnknownInScope, |it| it == OnFailure::Unknown);
         let is_apart = |site: &mut Site<'_>| site.in_test && !include_tests;
         let tests = sites.extract_if(.., is_apart).chain(aborts.extract_if(.., is_apart)).collect();
-        let in_scope = grouping.sites(Status::InScope).0;
-        let scopes = grouping.sites(Status::Covered).0;
-        let leaks = Grouping { sort: Sort::Bytes, ..grouping }.sites(Status::Leaked).0;
-        let mut health = Health::of(data);
+        unknown_in_scope.retain_mut(|site| !is_apart(site));
+        let scopes = grouping.sites(Class::Covered, &run.covered, |_| true).0;
+        let leaks = Grouping { sort: Sort::Bytes, ..grouping }
+            .sites(Class::Leaked, &run.leaked, |_| true)
+            .0;
+        let mut health = Health::of(run);
         if owns_nothing && !foreign.is_empty() {
             health
                 .problems
                 .push("no frame matches `own`, so no stack has a site; correct the pattern".into());
         }
         let is_unknown =
-            |entry: &&Entry| entry.stack.iter().all(|id| frames[id.index()].function == UNKNOWN);
-        if foreign.iter().any(|entry| entry.kind == Kind::Device && is_unknown(entry)) {
+            |stack: &&Stack| stack.frames.iter().all(|id| frames[id.index()].function == UNKNOWN);
+        if foreign.iter().any(|stack| stack.kind == Kind::Device && is_unknown(stack)) {
             health.problems.push(
                 "DEVICE stacks could not be unwound to any caller; build with unwind tables".into(),
             );
         }
         health.tell();
         let analysis = Self {
-            data,
+            run,
             frames,
             names,
             owners,
@@ -117,6 +128,7 @@ impl<'a> Analysis<'a> {
             aborts,
             tests,
             in_scope,
+            unknown_in_scope,
             leaks,
             scopes,
             foreign,
@@ -126,21 +138,21 @@ impl<'a> Analysis<'a> {
         Ok(Self { by_label: totals::of(&analysis), ..analysis })
     }
 
-    /// The sites of those rows of a status that `is_wanted` picks, largest by `sort` first.
-    pub fn sites_among(
+    /// The sites of any stacks, such as those that a limit refused, largest by `sort` first. None is
+    /// left out for having no own frame.
+    pub fn sites_of(
         &self,
-        status: Status,
+        stacks: impl IntoIterator<Item = &'a Stack>,
         sort: Sort,
-        is_wanted: impl Fn(&Entry) -> bool,
     ) -> Vec<Site<'a>> {
-        let Self { data, frames, names, owners, .. } = self;
-        Grouping { data, frames, names, owners, sort, include_tests: true }
-            .sites_among(status, is_wanted)
+        let Self { run, frames, names, owners, .. } = self;
+        Grouping { run, frames, names, owners, sort, include_tests: true }
+            .sites(Class::Leaked, stacks, |_| true)
             .0
     }
 
     /// The product's sites of one status, then test code's.
-    pub fn with_tests(&self, status: Status) -> impl Iterator<Item = &Site<'a>> + Clone {
+    pub fn with_tests(&self, status: Class) -> impl Iterator<Item = &Site<'a>> + Clone {
         self.sites
             .iter()
             .chain(&self.aborts)
@@ -155,6 +167,11 @@ impl<'a> Analysis<'a> {
         self.sites.iter().chain(&self.aborts).chain(leaks).chain(&self.tests).chain(of_tests)
     }
 
+    /// Every site that a baseline can accept.
+    pub fn gated(&self) -> impl Iterator<Item = &Site<'a>> + Clone {
+        self.listed().chain(&self.unknown_in_scope)
+    }
+
     /// Whether something is left out of the shares for being test code.
     pub fn is_apart(&self, in_test: bool) -> bool {
         in_test && !self.include_tests
@@ -165,9 +182,7 @@ impl<'a> Analysis<'a> {
     pub fn most_dangerous(&self, count: usize) -> Vec<&Site<'a>> {
         let mut sites = Vec::from_iter(self.sites.iter().chain(&self.aborts));
         sites.retain(|site| {
-            // Null from `malloc` is safe only if someone checks for it.
-            (site.on_failure != OnFailure::Returns || Language::of(site.file()) == Language::C)
-                && site.numbers.max_bytes.is_some()
+            site.on_failure != OnFailure::Returns && site.numbers.max_bytes.is_some()
         });
         sites.sort_by_key(|site| Reverse(Sort::Most.rank(&site.numbers)));
         sites.truncate(count);
@@ -187,7 +202,7 @@ impl<'a> Analysis<'a> {
 
     /// The most memory that any process had resident.
     pub fn resident_bytes(&self) -> Option<u64> {
-        self.data.with_status(Status::Resident).filter_map(|entry| entry.numbers().most_bytes).max()
+        self.run.residency.iter().filter_map(|it| it.most_bytes).max()
     }
 
     pub fn totals(&self, kind: Kind) -> &Totals {

@@ -6,13 +6,13 @@ use anyhow::Result;
 use foldhash::HashSet;
 use globset::{Glob, GlobMatcher};
 use retry_coverage::format::frame::{Frame, split_outside_brackets};
-use retry_coverage::format::row::{OnFailure, Status};
+use retry_coverage::format::row::OnFailure;
 use retry_coverage::format::runtimes::starts_job;
 
 use super::identity::{self, unqualified};
 use crate::console;
 use crate::exit::Exit;
-use crate::input::dataset::{Dataset, Entry, FrameId};
+use crate::model::{FrameId, Run, Stack};
 use crate::words::few;
 
 struct Pattern<'a> {
@@ -41,13 +41,13 @@ impl<'a> NamedScopes<'a> {
         self.0.is_empty()
     }
 
-    pub fn find(&mut self, data: &Dataset) -> Found {
-        let frames = Vec::from_iter(data.frames.iter().map(|text| Frame::parse(text)));
-        let names = identity::of_frames(&frames, data);
+    pub fn find(&mut self, run: &Run) -> Found {
+        let frames = run.parsed_frames();
+        let names = identity::of_frames(&frames, run);
         let is_pin = |id: &FrameId| names[id.index()].ends_with("Box::pin");
-        let called = data.entries.iter().filter(|entry| !entry.stack.first().is_some_and(is_pin));
+        let called = run.stacks().filter(|stack| !stack.frames.first().is_some_and(is_pin));
         let mut is_called = vec![false; frames.len()];
-        called.flat_map(|entry| &entry.stack).for_each(|id| is_called[id.index()] = true);
+        called.flat_map(|stack| &stack.frames).for_each(|id| is_called[id.index()] = true);
         let plain = (frames.iter().zip(&names).zip(is_called))
             .filter(|((frame, _), is_called)| *is_called && closures(frame.function) == 0);
         let ordinary = HashSet::from_iter(plain.map(|((_, name), _)| name));
@@ -66,32 +66,34 @@ impl<'a> NamedScopes<'a> {
         }
     }
 
-    /// Turns the uncovered rows below the functions into what a scope of ours would have left.
-    pub fn cover(&mut self, data: &mut Dataset) {
-        let found = self.find(data);
-        let mut totals = BTreeMap::<_, Entry>::new();
-        for entry in data.entries.iter_mut().filter(|it| it.status == Ok(Status::Uncovered)) {
-            let scopes = found.openers(&entry.stack);
-            let Some(&innermost) = scopes.first() else { continue };
-            let total = Entry {
-                status: Ok(Status::Covered),
-                stack: [innermost].into(),
-                on_failure: OnFailure::Unknown,
-                ..entry.clone()
-            };
-            (totals.entry((entry.kind, innermost, entry.label.clone())))
-                .and_modify(|known| known.packed.change(|numbers| numbers.add(entry.numbers())))
-                .or_insert(total);
-            (entry.status, entry.scope, entry.is_in_named_scope) =
-                (Ok(Status::InScope), scopes, true);
+    /// Turns the uncovered stacks below the functions into what a scope of ours would have left.
+    pub fn cover(&mut self, run: &mut Run) {
+        let found = self.find(run);
+        let mut totals = BTreeMap::<_, Stack>::new();
+        let is_covered = |stack: &mut Stack| {
+            stack.scope = found.openers(&stack.frames);
+            !stack.scope.is_empty()
+        };
+        for stack in run.uncovered.extract_if(.., is_covered) {
+            let (frames, scope, on_failure) =
+                (stack.scope[..1].into(), [].into(), OnFailure::Unknown);
+            (totals.entry((stack.kind, stack.scope[0], stack.label.clone())))
+                .and_modify(|known| known.packed.change(|numbers| numbers.add(stack.numbers())))
+                .or_insert_with(|| Stack {
+                    frames,
+                    scope,
+                    on_failure,
+                    is_blame_unknown: false,
+                    ..stack.clone()
+                });
+            run.in_scope.push(Stack { is_in_named_scope: true, ..stack });
         }
-        let is_refusal =
-            |it: &&mut Entry| it.status == Ok(Status::LastRefusal) && it.scope.is_empty();
-        for entry in data.entries.iter_mut().filter(is_refusal) {
-            entry.scope = found.openers(&entry.stack);
+        for request in
+            run.last_refusals.iter_mut().map(|it| &mut it.request).filter(|it| it.scope.is_empty())
+        {
+            request.scope = found.openers(&request.frames);
         }
-        data.entries.extend(totals.into_values());
-        data.sort();
+        run.covered.extend(totals.into_values());
     }
 
     /// Says what each glob matched. One that matched nothing would leave its scope uncovered, unless

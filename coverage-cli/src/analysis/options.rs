@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::health::Health;
 use super::named_scopes::NamedScopes;
-use crate::input::Inputs;
-use crate::input::dataset::Dataset;
+use crate::load::Inputs;
+use crate::model::Run;
 use crate::settings::{Settings, Sort};
 
 #[derive(clap::Args)]
@@ -50,22 +50,22 @@ impl Options {
     /// Applies `--scope` to runs that are to be analysed. Each glob must match in one of them.
     pub fn cover<'a>(
         &self,
-        runs: impl IntoIterator<Item = &'a mut Dataset>,
+        runs: impl IntoIterator<Item = &'a mut Run>,
         settings: &Settings,
     ) -> Result<()> {
         let mut scopes = self.named_scopes(settings)?;
         let mut is_complete = true;
-        for data in runs.into_iter().filter(|_| !self.scope(settings).is_empty()) {
-            scopes.cover(data);
-            is_complete &= Health::of(data).is_complete();
+        for run in runs.into_iter().filter(|_| !self.scope(settings).is_empty()) {
+            scopes.cover(run);
+            is_complete &= Health::of(run).is_complete();
         }
         scopes.tell(is_complete)
     }
 
     /// Loads one run that is to be analysed.
-    pub fn load(&self, inputs: &Inputs, settings: &Settings) -> Result<Dataset> {
-        let mut data = inputs.load()?;
-        self.cover([&mut data], settings).and(Ok(data))
+    pub fn load(&self, inputs: &Inputs, settings: &Settings) -> Result<Run> {
+        let mut run = inputs.load()?.into();
+        self.cover([&mut run], settings).and(Ok(run))
     }
 
     /// What decides a site, as flags for a command that must find the same ones.

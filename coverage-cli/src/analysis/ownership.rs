@@ -7,7 +7,7 @@ use retry_coverage::format::frame::{self, EXTERNAL, Frame, dependency, is_toolch
 use super::identity::unqualified;
 use crate::console;
 use crate::exit::Exit;
-use crate::input::spark_rapids;
+use crate::table::spark_rapids;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Owner {

@@ -1,30 +1,31 @@
-//! A site's rows by the call that allocates, and by who called the site.
+//! A site's stacks by the call that allocates, and by who called the site.
 
 use std::collections::BTreeMap;
 
 use retry_coverage::format::frame::split_outside_brackets;
-use retry_coverage::format::row::{Numbers, OnFailure, is_test_name};
+use retry_coverage::format::row::{Numbers, OnFailure};
+use retry_coverage::format::test_name::is_test_name;
 
 use super::Analysis;
 use super::identity::canonical;
 use super::ownership::Owner;
 use super::site::{Member, Site};
-use crate::input::dataset::{Entry, FrameId};
+use crate::model::{FrameId, Stack};
 
 /// The name of a line's call when the site's own frame is the innermost.
 const DIRECT: &str = "(direct)";
 
-/// Some of a site's rows, and the line that they share.
+/// Some of a site's stacks, and the line that they share.
 #[derive(Clone)]
 pub struct Part<'a> {
     pub name: String,
     pub file: Option<&'a str>,
     pub line: Option<u32>,
     pub numbers: Numbers,
-    /// The worst of its rows'.
+    /// The worst of its stacks'.
     pub on_failure: OnFailure,
-    /// The worst of its rows that a test reached, or else the worst.
-    pub witness: &'a Entry,
+    /// The worst of its stacks that a test reached, or else the worst.
+    pub example: &'a Stack,
 }
 
 impl<'a> Part<'a> {
@@ -35,7 +36,7 @@ impl<'a> Part<'a> {
             line: site.line(),
             numbers: site.numbers,
             on_failure: site.on_failure,
-            witness: site.witness(),
+            example: site.example(),
         }
     }
 
@@ -50,7 +51,7 @@ impl<'a> Analysis<'a> {
     /// source. That function's name is short, so that it is the same in any build.
     pub fn calls(&self, site: &Site<'a>) -> Vec<Part<'a>> {
         self.parts(site, |member| {
-            let inner = member.entry.stack[..member.depth].iter().rev();
+            let inner = member.stack.frames[..member.depth].iter().rev();
             let callee =
                 inner.map(|id| self.names[id.index()].as_str()).find(|name| !name.is_empty());
             Some((member.frame(), callee.map_or(DIRECT, method).to_owned()))
@@ -66,8 +67,8 @@ impl<'a> Analysis<'a> {
                     && !name.is_empty()
                     && *name != site.function
             };
-            let id = *member.entry.stack[member.depth + 1..].iter().find(is_caller)?;
-            (!self.is_apart(self.data.is_test[id.index()]))
+            let id = *member.stack.frames[member.depth + 1..].iter().find(is_caller)?;
+            (!self.is_apart(self.run.is_test[id.index()]))
                 .then(|| (id, short(&self.names[id.index()])))
         })
     }
@@ -79,28 +80,30 @@ impl<'a> Analysis<'a> {
     ) -> Vec<Part<'a>> {
         let mut parts = BTreeMap::new();
         let members =
-            site.members.iter().filter(|member| site.in_test || !self.is_apart(member.in_test));
+            site.members.iter().filter(|member| site.in_test || !self.is_apart(member.in_test()));
         for (member, (id, name)) in members.filter_map(|member| Some((member, part_of(member)?))) {
             let frame = self.frames[id.index()];
-            let (numbers, on_failure, witness) = parts
+            let (numbers, on_failure, example) = parts
                 .entry((frame.file, frame.line, name))
-                .or_insert((Numbers::default(), member.on_failure, member.entry));
+                .or_insert((Numbers::default(), member.on_failure, member.stack));
             *on_failure = member.on_failure.max(*on_failure);
-            numbers.add(member.entry.figures());
-            let use_of = |entry: &Entry| (!entry.command.is_empty(), is_test_name(&entry.test));
-            if use_of(member.entry) > use_of(witness) {
-                *witness = member.entry;
+            numbers.add(member.stack.figures());
+            let use_of = |stack: &Stack| {
+                (!stack.witness.command.is_empty(), is_test_name(&stack.witness.test))
+            };
+            if use_of(member.stack) > use_of(example) {
+                *example = member.stack;
             }
         }
         parts
             .into_iter()
-            .map(|((file, line, name), (numbers, on_failure, witness))| Part {
+            .map(|((file, line, name), (numbers, on_failure, example))| Part {
                 on_failure,
                 name,
                 file,
                 line,
                 numbers,
-                witness,
+                example,
             })
             .collect()
     }

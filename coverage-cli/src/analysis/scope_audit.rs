@@ -4,10 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use retry_coverage::format::frame::Frame;
-use retry_coverage::format::row::Status;
 use serde::Serialize;
 
-use crate::input::dataset::Dataset;
+use crate::model::{AboutScope, Run, ScopeFact};
 
 #[derive(Default, Serialize)]
 pub struct ScopeAudit<'a> {
@@ -20,23 +19,22 @@ pub struct ScopeAudit<'a> {
 }
 
 /// The scopes of which either is known, the most unspillable first, and then those that only retry.
-pub fn scope_audits(data: &Dataset) -> Vec<ScopeAudit<'_>> {
+pub fn scope_audits(run: &Run) -> Vec<ScopeAudit<'_>> {
     let mut audits = BTreeMap::new();
-    // One line may open both sorts, and then not all of it can split.
-    for status in [Status::Splits, Status::Retries, Status::Entered] {
-        for entry in data.with_status(status) {
-            let Some(scope) = entry.stack.first().map(|id| &*data.frames[id.index()]) else {
-                continue;
-            };
-            // A generic function opens one scope, whatever its types.
-            let Frame { file, line, .. } = Frame::parse(scope);
-            let audit =
-                audits.entry((file, line)).or_insert(ScopeAudit { scope, ..ScopeAudit::default() });
-            if status == Status::Entered {
-                let most = audit.unspillable_bytes.entry(entry.kind.as_str()).or_default();
-                *most = entry.numbers().max_bytes.unwrap_or(0).max(*most);
-            } else {
-                audit.can_split = Some(status == Status::Splits);
+    for &ScopeFact { frame, fact } in &run.scopes {
+        let scope = run.frame_text(frame);
+        // A generic function opens one scope, whatever its types.
+        let Frame { file, line, .. } = Frame::parse(scope);
+        let audit =
+            audits.entry((file, line)).or_insert(ScopeAudit { scope, ..ScopeAudit::default() });
+        match fact {
+            // One line may open both sorts, and then not all of it can split.
+            AboutScope::Retries { can_split } => {
+                audit.can_split = Some(can_split && audit.can_split != Some(false))
+            }
+            AboutScope::Entered { kind, unspillable_bytes } => {
+                let most = audit.unspillable_bytes.entry(kind.as_str()).or_default();
+                *most = unspillable_bytes.max(*most);
             }
         }
     }

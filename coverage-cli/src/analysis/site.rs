@@ -1,29 +1,34 @@
-//! A site: the rows whose innermost own frame is in one function.
+//! A site: the stacks whose innermost own frame is in one function.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use retry_coverage::Kind;
 use retry_coverage::format::frame::Frame;
-use retry_coverage::format::row::{Numbers, OnFailure, REFUSED, Status, is_test_name, test_rank};
+use retry_coverage::format::row::{Numbers, OnFailure};
+use retry_coverage::format::test_name::{is_test_name, test_rank};
 
-use crate::input::dataset::{Entry, FrameId};
+use crate::model::{Blame, Class, FrameId, Stack, Witness};
 use crate::settings::Sort;
 use crate::site_name::place;
 
-/// A row, and the place of the site's frame in its stack.
+/// A stack, and the place of the site's frame in it.
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
-    pub entry: &'a Entry,
+    pub stack: &'a Stack,
     pub depth: usize,
-    pub in_test: bool,
+    pub blame: Blame,
     /// What the site's own line sees of a failure.
     pub on_failure: OnFailure,
 }
 
 impl Member<'_> {
+    pub fn in_test(&self) -> bool {
+        self.blame == Blame::Test
+    }
+
     pub fn frame(&self) -> FrameId {
-        self.entry.stack[self.depth]
+        self.stack.frames[self.depth]
     }
 }
 
@@ -31,7 +36,7 @@ pub struct Line<'a> {
     pub file: Option<&'a str>,
     pub line: Option<u32>,
     pub numbers: Numbers,
-    /// The worst of its rows'.
+    /// The worst of its stacks'.
     pub on_failure: OnFailure,
 }
 
@@ -39,12 +44,12 @@ pub struct Site<'a> {
     pub kind: Kind,
     /// `Covered` is for a function that opens scopes. One that allocates inside them is
     /// `AbortsInScope` for its requests that abort, and `InScope` for the others.
-    pub status: Status,
+    pub status: Class,
     pub function: String,
     /// From [`site_name::id`](crate::site_name::id).
     pub id: String,
     pub numbers: Numbers,
-    /// Whether all of its rows are test code.
+    /// Whether all of its stacks are test code.
     pub in_test: bool,
     /// The worst of its lines'.
     pub on_failure: OnFailure,
@@ -56,32 +61,32 @@ pub struct Site<'a> {
 
 impl<'a> Site<'a> {
     pub(super) fn new(
-        status: Status,
+        status: Class,
         function: String,
         id: String,
         mut members: Vec<Member<'a>>,
         frames: &[Frame<'a>],
         sort: Sort,
     ) -> Self {
-        members.sort_by_cached_key(|member| Reverse(sort.rank(&member.entry.figures())));
+        members.sort_by_cached_key(|member| Reverse(sort.rank(&member.stack.figures())));
         let (mut numbers, mut lines) = (Numbers::default(), BTreeMap::new());
-        for member @ &Member { entry, on_failure, .. } in &members {
+        for member @ &Member { stack, on_failure, .. } in &members {
             let Frame { file, line, .. } = frames[member.frame().index()];
             let first = Line { file, line, numbers: Numbers::default(), on_failure };
             let line = lines.entry((file, line)).or_insert(first);
-            line.numbers.add(entry.figures());
+            line.numbers.add(stack.figures());
             line.on_failure = line.on_failure.max(on_failure);
-            numbers.add(entry.figures());
+            numbers.add(stack.figures());
         }
         let mut lines = Vec::from_iter(lines.into_values());
         lines.sort_by_key(|line| Reverse(sort.rank(&line.numbers)));
         Self {
-            kind: members[0].entry.kind,
+            kind: members[0].stack.kind,
             status,
             function,
             id,
             numbers,
-            in_test: members.iter().all(|member| member.in_test),
+            in_test: members.iter().all(Member::in_test),
             on_failure: lines.iter().map(|line| line.on_failure).fold(OnFailure::Returns, Ord::max),
             lines,
             members,
@@ -91,13 +96,13 @@ impl<'a> Site<'a> {
     /// Whether `most_bytes` was worked out from other figures, or from a process that was killed.
     pub fn most_is_bound(&self) -> bool {
         self.numbers.lower_bound
-            || self.members.iter().any(|it| it.entry.numbers().most_bytes.is_none())
+            || self.members.iter().any(|it| it.stack.numbers().most_bytes.is_none())
     }
 
     /// The width of each of its stacks in a flamegraph. They add up to the site's own weight, which
     /// is less than the sum of theirs unless they all held their memory at once.
     pub fn widths(&self, sort: Sort) -> Vec<u64> {
-        let stacks = self.members.iter().map(|member| member.entry.figures());
+        let stacks = self.members.iter().map(|member| member.stack.figures());
         sort.divide(sort.weight(&self.numbers).unwrap_or(0), stacks)
     }
 
@@ -121,23 +126,34 @@ impl<'a> Site<'a> {
     pub fn labels(&self) -> BTreeSet<&'a str> {
         self.members
             .iter()
-            .map(|member| &*member.entry.label)
+            .map(|member| &*member.stack.label)
             .filter(|label| !label.is_empty())
             .collect()
     }
 
-    /// The row whose `test` is the most use: the worst that a test reached.
-    pub fn witness(&self) -> &'a Entry {
-        let entries = self.members.iter().map(|member| member.entry);
-        (entries.clone().find(|entry| !entry.command.is_empty() && is_test_name(&entry.test)))
-            .or_else(|| entries.clone().find(|entry| !entry.command.is_empty()))
-            .or_else(|| entries.clone().find(|entry| is_test_name(&entry.test)))
-            .or_else(|| entries.max_by_key(|entry| test_rank(&entry.test)))
-            .unwrap_or(self.members[0].entry)
+    /// The stack whose witness is of the most use: the worst that a test reached.
+    pub fn example(&self) -> &'a Stack {
+        let stacks = self.members.iter().map(|member| member.stack);
+        let first =
+            |is_wanted: fn(&Witness) -> bool| stacks.clone().find(|it| is_wanted(&it.witness));
+        first(|it| !it.command.is_empty() && is_test_name(&it.test))
+            .or_else(|| first(|it| !it.command.is_empty()))
+            .or_else(|| first(|it| is_test_name(&it.test)))
+            .or_else(|| stacks.clone().max_by_key(|it| test_rank(&it.witness.test)))
+            .unwrap_or(self.members[0].stack)
+    }
+
+    /// Unknown unless some of its stacks are known to be the product's, or all to be a test's.
+    pub fn blame(&self) -> Blame {
+        match self.members.iter().any(|member| member.blame == Blame::Product) {
+            true => Blame::Product,
+            false if self.in_test => Blame::Test,
+            false => Blame::Unknown,
+        }
     }
 
     /// Whether the allocator returned null here.
     pub fn was_refused(&self) -> bool {
-        self.members.iter().any(|member| *member.entry.detail == *REFUSED)
+        self.members.iter().any(|member| member.stack.was_refused)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use crate::model::Class;
 use retry_coverage::Kind;
 use retry_coverage::format::KINDS;
-use retry_coverage::format::row::{Numbers, OnFailure, Status};
-use retry_coverage::symbols::Flaw;
+use retry_coverage::format::row::{Numbers, OnFailure};
+use retry_coverage::symbols::Defect;
 
 use super::Analysis;
-use crate::input::dataset::Entry;
+use crate::model::Stack;
 
 /// Why a kind has no share at all.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,29 +50,27 @@ pub struct Totals {
 /// By kind and label. The empty label stands for all.
 pub type AllTotals<'a> = BTreeMap<(Kind, &'a str), Totals>;
 
-fn update<'a>(all: &mut AllTotals<'a>, entry: &'a Entry, change: impl Fn(&mut Totals, Numbers)) {
-    for label in [""].into_iter().chain(Some(&*entry.label).filter(|it| !it.is_empty())) {
-        change(all.entry((entry.kind, label)).or_default(), entry.figures());
+fn update<'a>(all: &mut AllTotals<'a>, stack: &'a Stack, change: impl Fn(&mut Totals, Numbers)) {
+    for label in [""].into_iter().chain(Some(&*stack.label).filter(|it| !it.is_empty())) {
+        change(all.entry((stack.kind, label)).or_default(), stack.figures());
     }
 }
 
 pub(super) fn of<'a>(analysis: &Analysis<'a>) -> AllTotals<'a> {
-    let (data, mut all) =
-        (analysis.data, AllTotals::from_iter(KINDS.map(|kind| ((kind, ""), Totals::default()))));
-    data.with_status(Status::Covered)
-        .for_each(|it| update(&mut all, it, |to, n| to.covered.add(n)));
-    data.with_status(Status::Skipped)
-        .for_each(|it| update(&mut all, it, |to, n| to.skipped.add(n)));
+    let (run, mut all) =
+        (analysis.run, AllTotals::from_iter(KINDS.map(|kind| ((kind, ""), Totals::default()))));
+    run.covered.iter().for_each(|it| update(&mut all, it, |to, n| to.covered.add(n)));
+    run.skipped.iter().for_each(|it| update(&mut all, it, |to, n| to.skipped.add(n)));
     analysis.foreign.iter().for_each(|it| update(&mut all, it, |to, n| to.foreign.add(n)));
     for site in [&analysis.sites, &analysis.aborts, &analysis.tests, &analysis.in_scope]
         .into_iter()
         .flatten()
     {
         for member in &site.members {
-            update(&mut all, member.entry, |totals, numbers| match site.status {
-                _ if analysis.is_apart(member.in_test) => totals.add_test(site.status, numbers),
-                Status::Uncovered => totals.uncovered.add(numbers),
-                Status::AbortsInScope => totals.aborting.add(numbers),
+            update(&mut all, member.stack, |totals, numbers| match site.status {
+                _ if analysis.is_apart(member.in_test()) => totals.add_test(site.status, numbers),
+                Class::Uncovered => totals.uncovered.add(numbers),
+                Class::AbortsInScope => totals.aborting.add(numbers),
                 _ if member.on_failure != OnFailure::Unknown => totals.recoverable.add(numbers),
                 _ => {}
             });
@@ -83,9 +82,9 @@ pub(super) fn of<'a>(analysis: &Analysis<'a>) -> AllTotals<'a> {
         for label in site.labels().into_iter().chain([""]) {
             let totals = all.entry((site.kind, label)).or_default();
             match (site.status, analysis.is_apart(site.in_test)) {
-                (Status::Covered, is_apart) => totals.scopes += usize::from(!is_apart),
+                (Class::Covered, is_apart) => totals.scopes += usize::from(!is_apart),
                 (_, true) => totals.test_sites += 1,
-                (Status::AbortsInScope, _) => totals.aborts_in_scope += 1,
+                (Class::AbortsInScope, _) => totals.aborts_in_scope += 1,
                 _ => {
                     totals.sites += 1;
                     totals.sites_that_abort += usize::from(site.on_failure == OnFailure::Aborts);
@@ -93,9 +92,9 @@ pub(super) fn of<'a>(analysis: &Analysis<'a>) -> AllTotals<'a> {
             }
         }
     }
-    let losses = || data.with_status(Status::Incomplete);
-    let is_uncaptured = losses().any(|entry| entry.kind == Kind::Device);
-    let is_unnamed = losses().any(|entry| entry.detail.contains(Flaw::NO_NAMES));
+    let losses = || run.losses.iter();
+    let is_uncaptured = losses().any(|loss| loss.kind == Kind::Device);
+    let is_unnamed = losses().any(|loss| loss.message.contains(Defect::NO_NAMES));
     for (&(kind, _), totals) in &mut all {
         totals.is_partial = !analysis.health.is_complete();
         totals.unmeasured = match kind {
@@ -108,9 +107,9 @@ pub(super) fn of<'a>(analysis: &Analysis<'a>) -> AllTotals<'a> {
 
 impl Totals {
     /// A test's covered request is also in a `covered` row, which has been added already.
-    fn add_test(&mut self, status: Status, numbers: Numbers) {
+    fn add_test(&mut self, status: Class, numbers: Numbers) {
         self.in_tests.add(numbers);
-        if status != Status::Uncovered {
+        if status != Class::Uncovered {
             let covered = &mut self.covered;
             covered.count = covered.count.saturating_sub(numbers.count);
             for (all, part) in [

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use retry_coverage::format::row::Status;
 use retry_coverage::format::text::visible;
 
 use crate::analysis::{Analysis, Options};
@@ -11,7 +10,7 @@ use crate::exit::Exit;
 use crate::gate::Outcome;
 use crate::gate::baseline::Baseline;
 use crate::gate::rewrite::{Rewritten, rewrite};
-use crate::input::Inputs;
+use crate::load::Inputs;
 use crate::settings::{Limits, Settings};
 use crate::words::counted;
 use crate::{console, files};
@@ -44,26 +43,25 @@ impl Args {
             "a baseline from incomplete data would miss sites; fix what the warnings name, and record again"
         );
         let baseline = Baseline::read_or_new(&self.output)?;
-        let Outcome { flaws, lacks, .. } =
+        let Outcome { objections, lacks, .. } =
             Outcome::of(&analysis, Some(&baseline), None, Limits::default());
         let could_lose =
             !self.partial && (!baseline.sites.is_empty() || !baseline.suite.kinds.is_empty());
         let name = self.output.display();
         ensure!(
-            !could_lose || flaws.is_empty(),
+            !could_lose || objections.is_empty(),
             "{name} is unchanged, because {}. To start again from nothing, delete the file",
-            flaws.join(", and ")
+            objections.join(", and ")
         );
         ensure!(
             !could_lose || self.prune || lacks.is_empty(),
             "{name} is unchanged, because {}.\nIf this run is only a part of the suite, add --partial. If they are gone for good, add --prune",
             lacks.join(", and ")
         );
-        flaws.iter().for_each(console::warn);
+        objections.iter().for_each(console::warn);
 
         // Under RETRY_COVERAGE_MIN_SIZE, a site that is not seen may only be small.
-        let keeps_all =
-            self.partial || !self.prune && data.with_status(Status::Skipped).next().is_some();
+        let keeps_all = self.partial || !self.prune && !data.skipped.is_empty();
         let Rewritten { text, sites, added, removed, kept } =
             rewrite(&baseline, &analysis, keeps_all)?;
         files::write_text(&self.output, &text)?;

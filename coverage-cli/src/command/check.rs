@@ -11,7 +11,7 @@ use crate::exit::Exit;
 use crate::gate::Outcome;
 use crate::gate::baseline::Baseline;
 use crate::gate::since::NewLines;
-use crate::input::Inputs;
+use crate::load::Inputs;
 use crate::settings::Limits;
 use crate::settings::Settings;
 use crate::view::gate::WaysOut;
@@ -67,7 +67,9 @@ impl Args {
             outcome.allow_partial();
         }
         let ways = WaysOut {
-            accept: self.since.is_none().then(|| self.baseline_command("--partial", settings)),
+            accept: self.baseline_command("--partial", settings),
+            has_since: self.since.is_some(),
+            renew: self.baseline_command("", settings),
             prune: self.baseline_command("--prune", settings),
         };
         console::print(&gate::terminal(&analysis, &outcome, &ways))?;
@@ -78,7 +80,9 @@ impl Args {
         if let Some(path) = &self.sarif {
             let results =
                 outcome.findings.iter().map(|finding| (finding.site, finding.part.clone()));
-            let doubts = Vec::from_iter(outcome.missing().chain(&outcome.thresholds.unanswered));
+            let unknown = gate::unknown(&outcome);
+            let doubts = outcome.missing().chain(&outcome.thresholds.unanswered);
+            let doubts = Vec::from_iter(doubts.chain(&unknown));
             sarif::write(&analysis, results, "error", &doubts, path)?;
         }
         Ok(match outcome {
@@ -90,7 +94,8 @@ impl Args {
 
     fn baseline_command(&self, flag: &str, settings: &Settings) -> String {
         let text = |path: &PathBuf| path.to_string_lossy().into_owned();
-        let mut words = vec!["retry-coverage".to_owned(), "baseline".into(), flag.into()];
+        let mut words = vec!["retry-coverage".to_owned(), "baseline".into()];
+        words.extend((!flag.is_empty()).then(|| flag.into()));
         words.extend(self.inputs.files.iter().map(text));
         words.extend([
             "-o".into(),

@@ -9,7 +9,7 @@ use crate::analysis::{Analysis, Options};
 use crate::exit::Exit;
 use crate::settings::{Factor, Settings};
 use crate::view::{diff, flamegraphs};
-use crate::{console, input};
+use crate::{console, load};
 
 /// List what is new, grown, shrunk or fixed as `check` would judge it, and draw a differential flamegraph
 #[derive(clap::Args)]
@@ -32,8 +32,8 @@ pub struct Args {
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<Exit> {
         let (mut old, mut new) = (
-            input::load(std::slice::from_ref(&self.old))?,
-            input::load(std::slice::from_ref(&self.new))?,
+            load::load(std::slice::from_ref(&self.old))?.into(),
+            load::load(std::slice::from_ref(&self.new))?.into(),
         );
         self.options.cover([&mut old, &mut new], settings)?;
         let (old, new) = (

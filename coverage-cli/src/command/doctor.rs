@@ -10,16 +10,17 @@ use std::{iter, thread};
 
 use anyhow::Result;
 use retry_coverage::format::journal::Journal;
-use retry_coverage::format::row::Status;
 use retry_coverage::format::text::visible;
 use retry_coverage::symbols::Symbols;
 
 use crate::console::{self, BAD, BOLD};
 use crate::exit::Exit;
-use crate::input::collector::Collector;
-use crate::input::recording::{self, Recording};
-use crate::input::{self, Found, NOT_LINKED};
+use crate::judge;
+use crate::model::Run;
+use crate::recording::{self, Recording};
 use crate::settings::Settings;
+use crate::table::Collector;
+use crate::table::{self, Found, NOT_LINKED};
 
 /// Run a command, and say whether the allocator, symbols and line tables are there
 #[derive(clap::Args)]
@@ -106,7 +107,7 @@ fn announced_programs(errors: io::PipeReader) -> impl Iterator<Item = String> {
 }
 
 fn examine(recording: &Recording<'_>, journals: &[Journal]) -> Result<BTreeMap<String, Faults>> {
-    let symbols = Symbols::of(journals, &recording.keeper.paths(), |_, _| ());
+    let symbols = Symbols::of(journals, &recording.binaries.paths(), |_, _| ());
     let mut programs = BTreeMap::<_, Faults>::new();
     for journal in journals {
         let program = journal.program();
@@ -120,7 +121,9 @@ fn examine(recording: &Recording<'_>, journals: &[Journal]) -> Result<BTreeMap<S
                 (_, None) => continue,
                 (_, Some(_)) => file_name(&module.path),
             };
-            faults.extend(symbols.flaw(module).map(|flaw| format!("{subject} {}", flaw.advice())));
+            faults.extend(
+                symbols.defect(journal, module).map(|it| format!("{subject} {}", it.advice())),
+            );
         }
         let notes = journal.notes.iter().filter(|note| note.incomplete);
         faults.extend(notes.map(|note| note.message.clone()));
@@ -131,12 +134,12 @@ fn examine(recording: &Recording<'_>, journals: &[Journal]) -> Result<BTreeMap<S
     }
     let unseen = recording.blind_spots(journals);
     programs.extend((!unseen.is_empty()).then(|| ("not recorded".into(), unseen)));
-    // Programs that are deleted once they have run write their own rows.
+    // Programs that are deleted once they have run have their rows already.
     let mut collector = Collector::default();
-    if input::read_csv(&recording.csv(), &[], &mut collector)? == Found::Rows {
-        let data = collector.finish();
-        let notes = data.with_status(Status::Incomplete).chain(data.with_status(Status::Warning));
-        programs.insert("doctests".into(), notes.map(|entry| entry.detail.to_string()).collect());
+    if table::read_csv(&recording.csv(), &[], &mut collector)? == Found::Rows {
+        let run = Run::from(judge::finish(collector)?);
+        let notes = run.losses.iter().chain(&run.warnings).map(|note| note.message.to_string());
+        programs.insert("doctests".into(), notes.collect());
     }
     Ok(programs)
 }

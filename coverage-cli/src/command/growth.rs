@@ -6,14 +6,14 @@ use std::slice;
 use anyhow::Result;
 use retry_coverage::format::text::visible;
 
-use crate::analysis::growth::{Growth, Run};
+use crate::analysis::growth::{Growth, SizedRun};
 use crate::analysis::{Analysis, Options};
 use crate::exit::Exit;
 use crate::settings::{Settings, Size};
 use crate::view::growth as view;
 use crate::view::listing::TOP;
 use crate::words::counted;
-use crate::{console, files, input};
+use crate::{console, files, load};
 
 /// Fit how each site grows over runs of one workload, and project it to a larger size
 #[derive(clap::Args)]
@@ -61,11 +61,11 @@ fn size(text: &str) -> Result<u64, &'static str> {
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<Exit> {
         let inputs = self.in_order_of_size()?;
-        let load = |(_, file): &(u64, &PathBuf)| input::load(slice::from_ref(file));
+        let load = |(_, file): &(u64, &PathBuf)| load::load(slice::from_ref(file)).map(Into::into);
         let mut data = inputs.iter().map(load).collect::<Result<Vec<_>>>()?;
         self.options.cover(&mut data, settings)?;
         let analyse = |(&(size, _), data)| {
-            Ok(Run { size, analysis: Analysis::new(data, &self.options, settings)? })
+            Ok(SizedRun { size, analysis: Analysis::new(data, &self.options, settings)? })
         };
         let runs = inputs.iter().zip(&data).map(analyse).collect::<Result<Vec<_>>>()?;
         let (growth, limit) = (Growth::of(&runs, self.at), self.max_projected.map(|size| size.0));

@@ -8,10 +8,10 @@ use std::sync::atomic::Ordering;
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
+use crate::model::Class;
 use anyhow::{Result, bail, ensure};
 use globset::Glob;
 use retry_coverage::format::injection::Plan;
-use retry_coverage::format::row::Status;
 
 use crate::analysis::Options;
 use crate::exit::Exit;
@@ -20,9 +20,9 @@ use crate::inject::child::{Ending, Interrupt, Launch};
 use crate::inject::survey::Survey;
 use crate::inject::targets::Target;
 use crate::inject::trial::Trials;
-use crate::input::recording::{Flags, Method, Recording, no_recorder};
-use crate::input::verdicts::{Campaign, DEFAULT_FILE, Tried, TriedLine};
+use crate::recording::{Flags, Method, Recording, no_recorder};
 use crate::settings::Settings;
+use crate::verdicts::{Campaign, DEFAULT_FILE, Tried, TriedLine};
 use crate::view::proof;
 use crate::words::counted;
 use crate::{console, site_name};
@@ -114,7 +114,7 @@ impl Args {
         let (interrupt, since) = (&Interrupt::catch()?, Instant::now());
         let method = self.recording.prepare(settings)?;
         let has_named_scopes = !self.options.named_scopes(settings)?.is_empty();
-        let mut survey = self.clean_run(interrupt, &method, has_named_scopes)?;
+        let survey = self.clean_run(interrupt, &method, has_named_scopes)?;
         let builds = survey.builds();
         let limit = self.timeout.unwrap_or(Duration::from_secs(10) + 3 * since.elapsed());
         let named = survey.named(&self.options, settings);
@@ -190,7 +190,7 @@ impl Args {
             clean_leftovers: named.leftovers()?,
             options,
             settings,
-            clean_endings: named.endings(false).flatten().collect(),
+            clean_endings: named.endings(false)?.into_iter().flatten().collect(),
             runs: 1.into(),
             controls: Mutex::default(),
         };
@@ -198,7 +198,7 @@ impl Args {
         campaign.complete = !interrupt.happened();
         for tried in &mut campaign.sites {
             let is_listed = |line: &TriedLine| {
-                let status = if line.covered { Status::Covered } else { Status::Uncovered };
+                let status = if line.covered { Class::Covered } else { Class::Uncovered };
                 accepted.iter().any(|entry| {
                     (entry.status, entry.kind.as_str(), &entry.function)
                         == (status, &tried.kind, &tried.function)

@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use crate::analysis::health::Health;
 use crate::exit::Exit;
-use crate::input::{self, Inputs};
+use crate::load::Inputs;
+use crate::table;
 
 /// Join the CSV files of several shards into one
 #[derive(clap::Args)]
@@ -24,11 +25,11 @@ impl Args {
         let output = self.output.canonicalize().ok();
         let is_input = self.inputs.files.iter().any(|input| input.canonicalize().ok() == output);
         if !is_input {
-            input::check_is_replaceable(&self.output)?;
+            table::check_is_replaceable(&self.output)?;
         }
         let data = self.inputs.load()?;
-        Health::of(&data).tell();
-        input::save(&data, &self.output)?;
+        table::save(&data, &self.output)?;
+        Health::of(&data.into()).tell();
         // Journals that are now in the output must not be found beside it and counted again.
         if is_input {
             super::run::remove_journals_beside(&self.output)?;

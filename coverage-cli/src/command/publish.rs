@@ -9,10 +9,11 @@ use retry_coverage::format::text::visible;
 use crate::analysis::{Analysis, Options};
 use crate::console;
 use crate::exit::Exit;
-use crate::input::Inputs;
-use crate::input::verdicts;
+use crate::load::Inputs;
 use crate::publish::{self, Published, Revision};
 use crate::settings::Settings;
+use crate::table::Table;
+use crate::verdicts;
 use crate::view::diff;
 use crate::words::counted;
 
@@ -48,7 +49,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<Exit> {
         let rows = self.inputs.load()?;
-        let mut data = rows.clone();
+        let mut data = rows.clone().into();
         self.options.cover([&mut data], settings)?;
         let campaign = self.verdicts.load(&self.inputs.files)?;
         let mut analysis = Analysis::new(&data, &self.options, settings)?;
@@ -57,7 +58,8 @@ impl Args {
         let r#ref = given_or(self.r#ref, ["GITHUB_REF_NAME", "CI_COMMIT_REF_NAME"]);
 
         let keep = self.keep.or(settings.publish.keep).unwrap_or(KEEP);
-        let compare = |mut earlier| {
+        let compare = |earlier: Table| {
+            let mut earlier = earlier.into();
             self.options.cover([&mut earlier], settings)?;
             let growth = diff::GROWTH.parse().map_err(anyhow::Error::msg)?;
             Ok(diff::changes(

@@ -7,9 +7,9 @@ use retry_coverage::format::text::visible;
 
 use crate::analysis::{Analysis, Options};
 use crate::exit::Exit;
-use crate::input::Inputs;
-use crate::input::verdicts;
+use crate::load::Inputs;
 use crate::settings::Settings;
+use crate::verdicts;
 use crate::view::listing::Listing;
 use crate::{console, view};
 

@@ -11,12 +11,12 @@ use super::report;
 use crate::analysis::health::Health;
 use crate::analysis::{Analysis, Options};
 use crate::exit::Exit;
-use crate::input::dataset::Dataset;
-use crate::input::recording::{self, Recording, variable};
+use crate::model::Run;
+use crate::recording::{self, Recording, variable};
 use crate::settings::Settings;
 use crate::view::listing::Listing;
 use crate::words::counted;
-use crate::{console, files, input, view};
+use crate::{console, files, table, view};
 
 /// Run a command with recording on, and leave one fresh, merged CSV
 #[derive(clap::Args)]
@@ -55,25 +55,27 @@ impl Args {
             "{} is a folder; give -o the name of a file",
             self.output.display()
         );
-        input::check_is_replaceable(&self.output)?;
+        table::check_is_replaceable(&self.output)?;
         let method = self.recording.prepare(settings)?;
         let recording = Recording::in_folder(files::folder_of(&self.output), &method)?;
         let mut command = recording.watched_command(&self.command);
         command.envs(self.limit.map(|limit| (variable(variables::LIMIT), limit.to_string())));
         command.envs(self.exempt_tests.then_some((variable(variables::EXEMPT_TESTS), "1")));
         let status = recording::run_to_end(&mut command)?;
-        let mut data = recording.collect(status.success())?;
+        let rows = recording.collect(status.success())?;
 
         // Even with no rows: an earlier run's CSV must not pass for this one's.
-        if let Err(error) = input::save(&data, &self.output) {
+        if let Err(error) = table::save(&rows, &self.output) {
             return Err(
                 error.context(format!("the recorded data stays in {}", recording.keep().display()))
             );
         }
         remove_journals_beside(&self.output)?;
-        input::suggest_gzip(&self.output);
+        table::suggest_gzip(&self.output);
+        let is_empty = rows.rows.is_empty();
+        let mut data = Run::from(rows);
         let health = Health::of(&data);
-        if data.entries.is_empty() {
+        if is_empty {
             console::error(recording::no_recorder(&method));
         } else if self.report {
             self.options.cover([&mut data], settings)?;
@@ -97,14 +99,10 @@ impl Args {
         if !status.success() {
             return Err(Exit::CommandFailed.because(format!("the command failed ({status})")));
         }
-        Ok(if data.entries.is_empty() || !health.is_complete() {
-            Exit::BadData
-        } else {
-            Exit::Fine
-        })
+        Ok(if is_empty || !health.is_complete() { Exit::BadData } else { Exit::Fine })
     }
 
-    fn tell_refusals(&self, data: &Dataset, settings: &Settings) -> Result<()> {
+    fn tell_refusals(&self, data: &Run, settings: &Settings) -> Result<()> {
         let analysis = console::without_warnings(|| Analysis::new(data, &self.options, settings))?;
         match view::limit::refusals(&analysis) {
             none if none.is_empty() => console::note("the limit refused nothing"),

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::model::{Class, Processes};
 use retry_coverage::Kind;
-use retry_coverage::format::row::{OnFailure, Status};
+use retry_coverage::format::row::OnFailure;
 use retry_coverage::format::{KINDS, kind_named};
 use serde::{Deserialize, Deserializer, de};
 
@@ -18,7 +19,7 @@ pub struct Accepted {
     pub kind: Kind,
     pub function: String,
     #[serde(default = "uncovered", deserialize_with = "status")]
-    pub status: Status,
+    pub status: Class,
     pub file: Option<String>,
     /// For each function that the site calls to allocate, the most held by each line that does.
     /// `None` in an entry from format 1, whose lines and callers are then not judged.
@@ -57,8 +58,8 @@ impl Accepted {
             status: site.status,
             file: site.file().map(str::to_owned),
             fallible: calls.keys().filter(|&name| !may_abort.contains(name)).cloned().collect(),
-            calls: (site.status != Status::Leaked).then_some(calls),
-            callers: if site.status == Status::Leaked { BTreeMap::new() } else { callers },
+            calls: (site.status != Class::Leaked).then_some(calls),
+            callers: if site.status == Class::Leaked { BTreeMap::new() } else { callers },
             // A mere bound would make the next true figure look like growth.
             most_bytes: site.numbers.most_bytes.filter(|_| !site.most_is_bound()),
             max_bytes: site.numbers.max_bytes,
@@ -74,17 +75,23 @@ pub struct Suite {
     pub kinds: BTreeSet<Kind>,
     pub programs: BTreeSet<String>,
     pub tests: usize,
+    /// Whether it is known to have seen `malloc`, and the programs that do not link the library.
+    pub is_preloaded: bool,
 }
 
 impl Suite {
     pub fn of(analysis: &Analysis<'_>) -> Self {
-        let ran = analysis.data.with_status(Status::Ran).map(|entry| entry.detail.to_string());
-        let (tests, programs): (BTreeSet<_>, _) = ran.partition(|name| name.contains("::"));
+        let Processes { programs, tests, preloaded, .. } = &analysis.run.processes;
         let is_used = |&kind: &Kind| {
             let totals = analysis.totals(kind);
             totals.sites > 0 || totals.covered.count > 0
         };
-        Self { kinds: KINDS.into_iter().filter(is_used).collect(), programs, tests: tests.len() }
+        Self {
+            kinds: KINDS.into_iter().filter(is_used).collect(),
+            programs: programs.iter().map(|name| name.to_string()).collect(),
+            tests: tests.len(),
+            is_preloaded: *preloaded > 0,
+        }
     }
 
     pub fn union(&self, other: &Self) -> Self {
@@ -92,6 +99,7 @@ impl Suite {
             kinds: &self.kinds | &other.kinds,
             programs: &self.programs | &other.programs,
             tests: self.tests.max(other.tests),
+            is_preloaded: self.is_preloaded || other.is_preloaded,
         }
     }
 }
@@ -108,17 +116,17 @@ fn host() -> Kind {
     Kind::Host
 }
 
-fn uncovered() -> Status {
-    Status::Uncovered
+fn uncovered() -> Class {
+    Class::Uncovered
 }
 
-fn status<'de, D: Deserializer<'de>>(input: D) -> Result<Status, D::Error> {
-    let known = Status::named(&String::deserialize(input)?);
-    let gated = known.filter(|status| {
-        matches!(
-            status,
-            Status::Uncovered | Status::Leaked | Status::Covered | Status::AbortsInScope
+fn status<'de, D: Deserializer<'de>>(input: D) -> Result<Class, D::Error> {
+    let name = String::deserialize(input)?.trim().to_lowercase().replace(' ', "_");
+    let known =
+        Class::ALL.into_iter().find(|&class| class != Class::InScope && class.name() == name);
+    known.ok_or_else(|| {
+        de::Error::custom(
+            "expected uncovered, leaked, covered, aborts_in_scope or unknown_in_scope",
         )
-    });
-    gated.ok_or_else(|| de::Error::custom("expected uncovered, leaked, covered or aborts_in_scope"))
+    })
 }

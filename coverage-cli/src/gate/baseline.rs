@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::Path;
 
+use crate::model::Class;
 use anyhow::{Context, Result, anyhow, ensure};
-use retry_coverage::format::row::Status;
 use serde::Deserialize;
 use toml_edit::DocumentMut;
 
@@ -32,6 +32,8 @@ struct Stored {
     programs: BTreeSet<String>,
     #[serde(default, deserialize_with = "written::value")]
     tests: usize,
+    #[serde(default, deserialize_with = "written::value")]
+    preloaded: bool,
     #[serde(default)]
     site: Vec<Accepted>,
 }
@@ -84,11 +86,16 @@ impl Baseline {
             format <= FORMAT,
             "format {format} is from a later release; upgrade retry-coverage-cli"
         );
-        let Stored { format, kinds, programs, tests, site: sites } = toml::from_str(text)?;
+        let Stored { format, kinds, programs, tests, preloaded, site: sites } =
+            toml::from_str(text)?;
         // Format 1 has no `kinds`, so there its sites say which ran.
-        let of_sites = sites.iter().filter(|site| format == 1 && site.status == Status::Uncovered);
+        let of_sites = sites.iter().filter(|site| format == 1 && site.status == Class::Uncovered);
         let kinds =
             kinds.into_iter().map(|name| name.0).chain(of_sites.map(|site| site.kind)).collect();
-        Ok(Self { document, suite: Suite { kinds, programs, tests }, sites })
+        Ok(Self {
+            document,
+            suite: Suite { kinds, programs, tests, is_preloaded: preloaded },
+            sites,
+        })
     }
 }

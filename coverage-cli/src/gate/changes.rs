@@ -31,13 +31,16 @@ pub fn new_lines<'a>(calls: &[Part<'a>], entry: &Accepted) -> Vec<(Part<'a>, Vec
                     || take(before, |size| distance(size, most(line)) <= within).is_none()
             });
         }
-        let is_twin = |line: &Part<'_>, other: &Part<'_>| {
+        let is_alike = |line: &Part<'_>, other: &Part<'_>| {
             distance(most(line), most(other)) == 0 && left.iter().all(|it| it.line != other.line)
         };
-        let twins = |line| {
-            all.iter().filter(|other| is_twin(line, other)).filter_map(|other| other.line).collect()
+        let look_alikes = |line| {
+            all.iter()
+                .filter(|other| is_alike(line, other))
+                .filter_map(|other| other.line)
+                .collect()
         };
-        new.extend(left.iter().map(|&line| (line.clone(), twins(line))));
+        new.extend(left.iter().map(|&line| (line.clone(), look_alikes(line))));
     }
     // A line that calls something else now, and holds about as much, was only reworded.
     let mut gone = Vec::from_iter(
@@ -62,7 +65,7 @@ pub fn new_callers<'a>(callers: Vec<Part<'a>>, entry: &Accepted) -> Vec<Part<'a>
             continue;
         };
         if caller.total() > known.total() {
-            (known.line, known.witness) = (caller.line, caller.witness);
+            (known.line, known.example) = (caller.line, caller.example);
         }
         known.numbers.add(caller.numbers);
     }

@@ -1,13 +1,12 @@
 //! Whether a run has seen enough for a verdict.
 
-use retry_coverage::format::row::Status;
-use retry_coverage::format::{KINDS, source};
+use retry_coverage::format::KINDS;
 
 use super::accepted::{Accepted, Suite};
 use super::baseline::Baseline;
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, health};
 use crate::console;
-use crate::input::checkout::Checkout;
+use crate::project::checkout::Checkout;
 use crate::words::{counted, few};
 
 /// With one test of twenty missing, and every accepted site still reached, that test was deleted.
@@ -15,7 +14,7 @@ use crate::words::{counted, few};
 const FEWEST_TESTS: f64 = 0.95;
 
 /// Why the run is no evidence at all, whatever it is compared with.
-pub fn flaws(analysis: &Analysis<'_>, needs_product: bool) -> Vec<String> {
+pub fn objections(analysis: &Analysis<'_>, needs_product: bool) -> Vec<String> {
     let totals = KINDS.map(|kind| analysis.totals(kind));
     let has_product =
         totals.iter().any(|it| it.sites > 0 || it.covered.count > 0 || it.skipped.count > 0);
@@ -32,20 +31,24 @@ pub fn flaws(analysis: &Analysis<'_>, needs_product: bool) -> Vec<String> {
         ),
         _ => None,
     };
-    nothing.map(str::to_owned).into_iter().chain(stale(analysis)).collect()
+    nothing
+        .map(str::to_owned)
+        .into_iter()
+        .chain(health::unjudged(analysis.run))
+        .chain(stale(analysis))
+        .collect()
 }
 
 fn stale(analysis: &Analysis<'_>) -> Option<String> {
-    let recorded = analysis.data.with_status(Status::Source).map(|entry| &*entry.detail);
-    let recorded = Vec::from_iter(recorded.filter_map(source::path_of));
-    recorded.first()?;
-    let Some(checkout) = Checkout::holding(recorded.into_iter()) else {
+    let sources = &analysis.run.sources;
+    sources.first()?;
+    let Some(checkout) = Checkout::holding(sources.iter().map(|it| it.path.as_str())) else {
         console::warn(
             "the source that this run was recorded from is not here, so it may be out of date; run this in the project",
         );
         return None;
     };
-    let changed = checkout.changed(analysis.data);
+    let changed = checkout.changed(sources);
     (!changed.is_empty()).then(|| {
         format!(
             "the run was recorded from other source than the checkout has in {}; record it again",
@@ -61,6 +64,11 @@ pub fn lacks(analysis: &Analysis<'_>, baseline: &Baseline, absent: &[&Accepted])
     let mut lacks = Vec::from_iter(
         kinds.map(|kind| format!("the baseline has {kind} allocations, and this run has none")),
     );
+    if before.is_preloaded && !now.is_preloaded && !absent.is_empty() {
+        lacks.push(
+            "the baseline was recorded with the preload library, and this run without it".into(),
+        );
+    }
     let programs = &before.programs - &now.programs;
     if !programs.is_empty() {
         lacks.push(format!(

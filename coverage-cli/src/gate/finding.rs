@@ -1,6 +1,6 @@
 //! One thing that has changed for the worse.
 
-use retry_coverage::format::row::Status;
+use crate::model::Class;
 
 use crate::analysis::parts::Part;
 use crate::analysis::site::Site;
@@ -33,7 +33,8 @@ impl<'a> Finding<'a> {
     pub fn title(&self) -> String {
         let Site { kind, status, numbers, .. } = self.site;
         let site = match status {
-            Status::AbortsInScope => format!("{kind} site that aborts in a scope"),
+            Class::AbortsInScope => format!("{kind} site that aborts in a scope"),
+            Class::UnknownInScope => format!("{kind} site that may abort in a scope"),
             _ => format!("{} {kind} site", status.name()),
         };
         match self.change {
@@ -61,9 +62,10 @@ impl<'a> Finding<'a> {
     pub fn place(&self) -> String {
         let place = site_name::place(self.part.file, self.part.line);
         match &self.change {
-            Change::NewLine(twins) if !twins.is_empty() => {
-                let twins = Vec::from_iter(twins.iter().map(u32::to_string)).join(" or ");
-                format!("{place}, or line {twins}, which is just like it")
+            Change::NewLine(look_alikes) if !look_alikes.is_empty() => {
+                let look_alikes =
+                    Vec::from_iter(look_alikes.iter().map(u32::to_string)).join(" or ");
+                format!("{place}, or line {look_alikes}, which is just like it")
             }
             _ => place,
         }

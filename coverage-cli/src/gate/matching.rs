@@ -3,19 +3,19 @@
 use std::collections::BTreeSet;
 use std::hash::Hash;
 
+use crate::model::Class;
 use foldhash::{HashMap, HashSet};
 use retry_coverage::Kind;
 use retry_coverage::format::frame::split_outside_brackets;
-use retry_coverage::format::function::without_modules;
-use retry_coverage::format::row::Status;
 
 use super::accepted::Accepted;
 use crate::analysis::Analysis;
 use crate::analysis::identity::canonical;
 use crate::analysis::parts::{method, short};
 use crate::analysis::site::Site;
-use crate::input::checkout::Checkout;
-use crate::input::syntax::Syntax;
+use crate::impl_name::without_modules;
+use crate::project::checkout::Checkout;
+use crate::project::tokens::Syntax;
 use crate::site_name;
 
 /// How one function's name may be spelled in another build. An inlined one has a bare name, and
@@ -65,7 +65,7 @@ pub fn entries_for(sites: &[&Site<'_>], accepted: &[Accepted]) -> Vec<Option<usi
         format!("{} {file:?}", without_modules(function))
     });
     // v0 mangling names a blanket impl after each type that uses it. They share a source line.
-    fn source<'a>(site: &'a Site<'_>) -> Option<(Kind, Status, &'a str, u32, &'a str)> {
+    fn source<'a>(site: &'a Site<'_>) -> Option<(Kind, Class, &'a str, u32, &'a str)> {
         Some((
             site.kind,
             site.status,
@@ -177,9 +177,10 @@ impl<'a> Renames<'a, '_> {
         }
         let is_needed = !by_file.is_empty() && self.entries.contains(&None);
         // Only a run that names its source can tell whether the checkout is that source.
-        let has_source = analysis.data.with_status(Status::Source).next().is_some();
+        let has_source = !analysis.run.sources.is_empty();
         let checkout = (is_needed && has_source).then(|| Checkout::of(&analysis.frames)).flatten();
-        let Some(checkout) = checkout.filter(|it| it.changed(analysis.data).is_empty()) else {
+        let Some(checkout) = checkout.filter(|it| it.changed(&analysis.run.sources).is_empty())
+        else {
             return;
         };
         for (file, indexes) in by_file {

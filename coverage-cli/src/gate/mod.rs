@@ -10,8 +10,8 @@ pub mod rewrite;
 pub mod since;
 mod thresholds;
 
+use crate::model::Class;
 use foldhash::HashSet;
-use retry_coverage::format::row::Status;
 
 use crate::analysis::Analysis;
 use crate::analysis::parts::Part;
@@ -28,6 +28,8 @@ pub struct Outcome<'a> {
     analysis: &'a Analysis<'a>,
     limits: Limits,
     pub findings: Vec<Finding<'a>>,
+    /// Those inside a scope that may or may not abort. They allow no verdict.
+    pub unknown: Vec<Finding<'a>>,
     /// Changes that pass, and why.
     pub excused: Vec<(Finding<'a>, String)>,
     /// Each site that the baseline accepts, with its entry.
@@ -40,7 +42,7 @@ pub struct Outcome<'a> {
     pub still_abort: Vec<&'a Accepted>,
     pub unreached: Vec<&'a Accepted>,
     /// Why the run is no evidence at all.
-    pub flaws: Vec<String>,
+    pub objections: Vec<String>,
     /// What the baseline saw and the run did not.
     pub lacks: Vec<String>,
     /// Why accepted sites may not have been recorded.
@@ -48,6 +50,8 @@ pub struct Outcome<'a> {
     /// What `--partial` has excused of those three.
     pub waived: Vec<String>,
     pub thresholds: Thresholds,
+    /// Whether the run saw `malloc` and unedited programs, and the baseline may not have.
+    pub baseline_saw_less: bool,
 }
 
 impl<'a> Outcome<'a> {
@@ -62,13 +66,15 @@ impl<'a> Outcome<'a> {
             analysis,
             limits,
             findings: Vec::new(),
+            unknown: Vec::new(),
+            baseline_saw_less: false,
             excused: Vec::new(),
             known: Vec::new(),
             renamed: Vec::new(),
             fixed: Vec::new(),
             still_abort: Vec::new(),
             unreached: Vec::new(),
-            flaws: Vec::new(),
+            objections: Vec::new(),
             lacks: Vec::new(),
             hidden: None,
             waived: Vec::new(),
@@ -77,7 +83,11 @@ impl<'a> Outcome<'a> {
         match baseline {
             Some(baseline) => outcome.compare(baseline),
             None => {
-                let aborts = analysis.aborts.iter().filter(|_| new_lines.is_none());
+                let aborts = analysis
+                    .aborts
+                    .iter()
+                    .chain(&analysis.unknown_in_scope)
+                    .filter(|_| new_lines.is_none());
                 for site in Vec::from_iter(
                     aborts.chain(&analysis.leaks).filter(|it| outcome.is_gated(it.status)),
                 ) {
@@ -88,21 +98,24 @@ impl<'a> Outcome<'a> {
         new_lines.inspect(|&lines| outcome.judge_lines(lines));
         let has_unmet_entries =
             outcome.known.is_empty() && baseline.is_some_and(|it| !it.suite.kinds.is_empty());
-        outcome.flaws = evidence::flaws(analysis, new_lines.is_some() || has_unmet_entries);
+        outcome.objections =
+            evidence::objections(analysis, new_lines.is_some() || has_unmet_entries);
         outcome
     }
 
-    fn is_gated(&self, status: Status) -> bool {
+    fn is_gated(&self, status: Class) -> bool {
         match status {
-            Status::Leaked => self.limits.fail_on_leaks == Some(true),
-            Status::AbortsInScope => self.limits.fail_on_aborts == Some(true),
-            _ => status == Status::Uncovered,
+            Class::Leaked => self.limits.fail_on_leaks == Some(true),
+            Class::AbortsInScope | Class::UnknownInScope => {
+                self.limits.fail_on_aborts == Some(true)
+            }
+            _ => status == Class::Uncovered,
         }
     }
 
     fn compare(&mut self, baseline: &'a Baseline) {
         let (analysis, accepted) = (self.analysis, &baseline.sites);
-        let sites = Vec::from_iter(analysis.listed().filter(|site| self.is_gated(site.status)));
+        let sites = Vec::from_iter(analysis.gated().filter(|site| self.is_gated(site.status)));
         let (mut entries, ran) =
             (matching::entries_for(&sites, accepted), analysis.functions_that_ran());
         let today = Vec::from_iter(sites.iter().map(|site| Accepted::of(site, analysis)));
@@ -114,7 +127,7 @@ impl<'a> Outcome<'a> {
         for (site, entry) in sites.into_iter().zip(entries) {
             entry.inspect(|&index| is_seen[index] = true);
             match entry {
-                _ if analysis.is_apart(site.in_test) && site.status != Status::Leaked => {}
+                _ if analysis.is_apart(site.in_test) && site.status != Class::Leaked => {}
                 Some(index) => self.judge_known(site, &accepted[index]),
                 None => self.weigh_change(Finding::at_site(site, Change::NewSite)),
             }
@@ -125,14 +138,16 @@ impl<'a> Outcome<'a> {
             .zip(is_seen)
             .filter(|(entry, is_seen)| !is_seen && self.is_gated(entry.status));
         let aborting = HashSet::from_iter(
-            analysis.with_tests(Status::AbortsInScope).map(|it| (it.kind, &it.function)),
+            analysis.with_tests(Class::AbortsInScope).map(|it| (it.kind, &it.function)),
         );
         let (still_abort, absent): (Vec<_>, Vec<_>) =
             (unseen.map(|(entry, _)| entry)).partition(|entry| {
-                entry.status == Status::Uncovered
+                entry.status == Class::Uncovered
                     && aborting.contains(&(entry.kind, &entry.function))
             });
         self.still_abort = still_abort;
+        self.baseline_saw_less =
+            analysis.run.processes.preloaded > 0 && !baseline.suite.is_preloaded;
         (self.lacks, self.hidden) =
             (evidence::lacks(analysis, baseline, &absent), evidence::hidden(analysis, &absent));
         let is_whole =
@@ -144,11 +159,11 @@ impl<'a> Outcome<'a> {
     fn judge_known(&mut self, site: &'a Site<'a>, entry: &'a Accepted) {
         self.known.push((site, entry));
         let (limits, numbers, mut found) = (self.limits, site.numbers, Vec::new());
-        if site.status != Status::Leaked {
+        if site.status != Class::Leaked {
             let lines = changes::new_lines(&self.analysis.calls(site), entry);
-            found.extend(lines.into_iter().map(|(part, twins)| Finding {
+            found.extend(lines.into_iter().map(|(part, look_alikes)| Finding {
                 site,
-                change: Change::NewLine(twins),
+                change: Change::NewLine(look_alikes),
                 part,
             }));
             let callers = changes::new_callers(self.analysis.callers(site), entry);
@@ -184,7 +199,12 @@ impl<'a> Outcome<'a> {
             self.findings.iter().map(|it| (it.site.kind, it.part.file, it.part.line)),
         );
         for site in Vec::from_iter(
-            analysis.sites.iter().chain(&analysis.aborts).filter(|it| self.is_gated(it.status)),
+            analysis
+                .sites
+                .iter()
+                .chain(&analysis.aborts)
+                .chain(&analysis.unknown_in_scope)
+                .filter(|it| self.is_gated(it.status)),
         ) {
             let mut fails = |change, part: Part<'a>| {
                 let (place, failed) = ((site.kind, part.file, part.line), self.findings.len());
@@ -213,7 +233,7 @@ impl<'a> Outcome<'a> {
     /// For what is new since a baseline or a revision, which passes if it is small.
     fn weigh_change(&mut self, finding: Finding<'a>) {
         let least = match finding.change {
-            _ if finding.site.status == Status::Leaked || finding.is_growth() => 0,
+            _ if finding.site.status == Class::Leaked || finding.is_growth() => 0,
             Change::NewCaller => self.limits.least_of_a_caller().max(self.limits.least_total()),
             _ => self.limits.least_total(),
         };
@@ -225,7 +245,7 @@ impl<'a> Outcome<'a> {
         let Finding { site, part, .. } = &finding;
         // A leak of many small blocks is not small.
         let extent =
-            if site.status == Status::Leaked { part.numbers.bytes } else { part.numbers.max_bytes };
+            if site.status == Class::Leaked { part.numbers.bytes } else { part.numbers.max_bytes };
         let excuse = if self
             .limits
             .allow_below
@@ -240,24 +260,26 @@ impl<'a> Outcome<'a> {
         match excuse {
             Some(_) if finding.is_growth() => {}
             Some(why) => self.excused.push((finding, why)),
+            None if finding.site.status == Class::UnknownInScope => self.unknown.push(finding),
             None => self.findings.push(finding),
         }
     }
 
     /// What is missing for a verdict, unless the run is knowingly a part of the suite.
     pub fn missing(&self) -> impl Iterator<Item = &String> {
-        self.flaws.iter().chain(&self.lacks).chain(&self.hidden)
+        self.objections.iter().chain(&self.lacks).chain(&self.hidden)
     }
 
     pub fn allow_partial(&mut self) {
         self.waived = self.missing().cloned().collect();
-        (self.flaws, self.lacks, self.hidden) = Default::default();
+        (self.objections, self.lacks, self.hidden) = Default::default();
     }
 
     pub fn is_undecided(&self) -> bool {
         !self.analysis.health.is_complete()
             || !self.thresholds.unanswered.is_empty()
             || self.missing().next().is_some()
+            || !self.unknown.is_empty() && !self.failed()
     }
 
     pub fn failed(&self) -> bool {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::model::Class;
 use anyhow::{Result, bail};
 use retry_coverage::Kind;
-use retry_coverage::format::row::Status;
 use toml_edit::{Array, ArrayOfTables, InlineTable, Item, Table, Value, value};
 
 use super::accepted::{Accepted, Suite};
@@ -32,7 +32,7 @@ pub fn rewrite(baseline: &Baseline, analysis: &Analysis<'_>, keeps_all: bool) ->
         _ => ArrayOfTables::new(),
     };
     let existing = |index: usize| old.get(index).cloned().unwrap_or_default();
-    let sites = Vec::from_iter(analysis.listed());
+    let sites = Vec::from_iter(analysis.gated());
     let today = Vec::from_iter(sites.iter().map(|site| Accepted::of(site, analysis)));
     let mut entries = matching::entries_for(&sites, &baseline.sites);
     matching::follow_renames(&today, &baseline.sites, analysis, &mut entries);
@@ -41,7 +41,7 @@ pub fn rewrite(baseline: &Baseline, analysis: &Analysis<'_>, keeps_all: bool) ->
     let (mut is_seen, mut is_test) =
         (vec![false; baseline.sites.len()], vec![false; baseline.sites.len()]);
     for ((site, now), entry) in sites.iter().zip(today).zip(entries) {
-        if analysis.is_apart(site.in_test) && site.status != Status::Leaked {
+        if analysis.is_apart(site.in_test) && site.status != Class::Leaked {
             entry.inspect(|&index| is_test[index] = true);
             continue;
         }
@@ -56,7 +56,7 @@ pub fn rewrite(baseline: &Baseline, analysis: &Analysis<'_>, keeps_all: bool) ->
     // Someone wrote the reasons, the comments and `inject`'s entries by hand.
     let is_written = |index: usize| {
         let (entry, table) = (&baseline.sites[index], existing(index));
-        entry.reason.is_some() || entry.status == Status::Covered || has_comment(&table)
+        entry.reason.is_some() || entry.status == Class::Covered || has_comment(&table)
     };
     let (kept, removed): (Vec<_>, Vec<_>) = (0..is_seen.len())
         .filter(|&index| !is_seen[index])
@@ -69,12 +69,15 @@ pub fn rewrite(baseline: &Baseline, analysis: &Analysis<'_>, keeps_all: bool) ->
     tables.iter_mut().for_each(|table| table.set_position(None));
 
     let suite = Suite::of(analysis);
-    let Suite { kinds, programs, tests } =
+    let Suite { kinds, programs, tests, is_preloaded } =
         if keeps_all { suite.union(&baseline.suite) } else { suite };
     set(&mut document, "format", FORMAT);
     set(&mut document, "kinds", Array::from_iter(kinds.iter().map(|kind| kind.as_str())));
     set(&mut document, "programs", Array::from_iter(programs));
     set(&mut document, "tests", number(tests as u64));
+    if is_preloaded || document.contains_key("preloaded") {
+        set(&mut document, "preloaded", is_preloaded);
+    }
     let sites = tables.len();
     document.insert("site", Item::ArrayOfTables(tables.into_iter().collect()));
     Ok(Rewritten {
@@ -117,7 +120,7 @@ fn describe(table: &mut Table, mut now: Accepted, before: Option<&Accepted>, kee
         table.remove("kind");
     }
     set(table, "function", &now.function);
-    if now.status != Status::Uncovered {
+    if now.status != Class::Uncovered {
         set(table, "status", now.status.name());
     }
     now.file.iter().for_each(|file| set(table, "file", file));

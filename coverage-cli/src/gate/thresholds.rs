@@ -1,8 +1,8 @@
 //! The checks of a run that need no baseline.
 
+use crate::model::{Run, Stack};
 use retry_coverage::Kind;
 use retry_coverage::format::KINDS;
-use retry_coverage::format::row::{OnFailure, Status};
 
 use crate::analysis::Analysis;
 use crate::analysis::site::Site;
@@ -29,23 +29,19 @@ impl Thresholds {
     }
 
     fn check_aborts_are_known(&mut self, analysis: &Analysis<'_>) {
-        let requests = |status| {
-            analysis
-                .data
-                .with_status(status)
-                .map(|entry| entry.numbers().count)
-                .fold(0, u64::saturating_add)
+        let Run { in_scope, covered, .. } = analysis.run;
+        let requests = |stacks: &[Stack]| {
+            stacks.iter().map(|it| it.numbers().count).fold(0, u64::saturating_add)
         };
-        let lacks_lines = |site: &Site<'_>| {
-            site.kind == Kind::Host
-                && site.on_failure == OnFailure::Unknown
-                && site.file().is_none()
-        };
-        let lack = match requests(Status::InScope) {
-            stacks if stacks < requests(Status::Covered) => {
+        let lacks_lines = |site: &Site<'_>| site.kind == Kind::Host && site.file().is_none();
+        let lack = match requests(in_scope) {
+            stacks if stacks < requests(covered) => {
                 "the stacks of covered allocations, and this data lacks them; record it again with this release"
             }
-            _ if analysis.in_scope.iter().any(lacks_lines) => {
+            _ if in_scope.iter().any(|stack| stack.frames.is_empty()) => {
+                "the stacks of all covered allocations; record without RETRY_COVERAGE_MIN_SIZE"
+            }
+            _ if analysis.unknown_in_scope.iter().any(lacks_lines) => {
                 "line tables; set `debug = \"line-tables-only\"` in the Cargo profile"
             }
             _ if !has_share(analysis) && analysis.sites.is_empty() => {
@@ -76,25 +72,23 @@ impl Thresholds {
     }
 
     fn check_gap(&mut self, analysis: &Analysis<'_>, Size(most): Size) {
-        let gaps: Vec<_> = analysis
-            .data
-            .with_status(Status::Usage)
+        let gaps: Vec<_> = (analysis.run.usages.iter())
             // Only the pool reserves DEVICE memory. Without it, all of that would count as a gap.
-            .filter(|entry| entry.kind == Kind::Host || entry.numbers().reserved_bytes > Some(0))
-            .filter_map(|entry| Some((entry, entry.numbers().gap_bytes?)))
+            .filter(|usage| usage.kind == Kind::Host || usage.reserved_bytes > Some(0))
+            .filter_map(|usage| Some((usage, usage.gap_bytes?)))
             .collect();
         if gaps.is_empty() {
             self.unanswered.push(
                 "--max-gap needs `usage` rows, and this data has none; record it again".into(),
             );
         }
-        for (entry, gap) in gaps.into_iter().filter(|&(_, gap)| gap > most) {
-            let whose = if entry.label.is_empty() {
+        for (usage, gap) in gaps.into_iter().filter(|&(_, gap)| gap > most) {
+            let whose = if usage.label.is_empty() {
                 "the process".into()
             } else {
-                format!("label {:?}", entry.label)
+                format!("label {:?}", usage.label)
             };
-            self.missed.push(format!("the {} gap of {whose} reached {}, and --max-gap allows {}; `report --sort gap` shows who held it", entry.kind, size(gap), size(most)));
+            self.missed.push(format!("the {} gap of {whose} reached {}, and --max-gap allows {}; `report --sort gap` shows who held it", usage.kind, size(gap), size(most)));
         }
     }
 }

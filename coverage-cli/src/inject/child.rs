@@ -15,7 +15,7 @@ use retry_coverage::format::injection::Plan;
 use retry_coverage::format::variables;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-use crate::input::recording::{self, Recording, variable};
+use crate::recording::{self, Recording, variable};
 
 pub enum Ending {
     Exited(ExitStatus),

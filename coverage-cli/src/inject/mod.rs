@@ -1,6 +1,7 @@
 //! A campaign of failure injection: find the lines that allocate, fail each, and judge what happened.
 
 pub mod child;
+mod endings;
 mod runner;
 pub mod survey;
 pub mod targets;

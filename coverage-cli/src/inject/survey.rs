@@ -5,19 +5,17 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use retry_coverage::Kind;
-use retry_coverage::format::frame::Frame;
 use retry_coverage::format::injection::{CodeAddress, FIRED};
 use retry_coverage::format::journal::{Counted, Journal, Subject};
-use retry_coverage::format::row::{Numbers, OnFailure, Row, Status};
-use retry_coverage::symbols::{Ending, Manner, Stack, Symbols, endings, impl_rows, refused_stacks};
+use retry_coverage::format::row::{Numbers, Row, Status};
+use retry_coverage::symbols::Stack;
 
+use super::endings::{Ending, endings};
 use crate::analysis::{Analysis, Options};
 use crate::console;
-use crate::input::checkout::Checkout;
-use crate::input::collector::Collector;
-use crate::input::dataset::Dataset;
-use crate::input::recording::{Keeper, Recording};
-use crate::input::syntax::{Syntax, outermost};
+use crate::judge::Resolved;
+use crate::model::{Class, Run};
+use crate::recording::{OpenBinaries, Recording};
 use crate::settings::Settings;
 
 /// Site → bytes live at exit.
@@ -25,19 +23,32 @@ pub type Leftovers = BTreeMap<(Kind, String), u64>;
 
 pub struct Survey {
     pub journals: Vec<Journal>,
-    keeper: Arc<Keeper>,
+    binaries: Arc<OpenBinaries>,
 }
 
 pub struct Named<'a> {
-    pub(super) journals: &'a [Journal],
-    pub(super) symbols: Symbols,
+    pub(super) resolved: Resolved,
     pub(super) options: &'a Options,
     pub(super) settings: &'a Settings,
 }
 
+/// One key of one process.
+#[derive(Clone, Copy)]
+pub(super) struct Key<'a> {
+    pub process: usize,
+    pub journal: &'a Journal,
+    pub counted: &'a Counted,
+}
+
+impl Key<'_> {
+    pub fn label(&self) -> &str {
+        self.journal.name(self.counted.key.label)
+    }
+}
+
 impl Survey {
     pub fn of(recording: &Recording<'_>) -> Result<Self> {
-        Ok(Self { journals: recording.read_journals()?, keeper: Arc::clone(&recording.keeper) })
+        Ok(Self { journals: recording.read_journals()?, binaries: Arc::clone(&recording.binaries) })
     }
 
     /// The processes in which a failure was injected.
@@ -52,131 +63,91 @@ impl Survey {
             .collect()
     }
 
-    pub fn named<'a>(&'a mut self, options: &'a Options, settings: &'a Settings) -> Named<'a> {
-        let symbols = Symbols::of(&self.journals, &self.keeper.paths(), |_, _| ());
-        self.journals.iter_mut().for_each(|journal| symbols.name_tests(journal));
-        Named { journals: &self.journals, symbols, options, settings }
+    pub fn named<'a>(self, options: &'a Options, settings: &'a Settings) -> Named<'a> {
+        Named {
+            resolved: Resolved::new(self.journals, &self.binaries.paths(), None),
+            options,
+            settings,
+        }
     }
 }
 
 impl Named<'_> {
     /// Why the sites cannot be trusted, if a program has no names or lost data.
     pub fn problem(&self) -> Option<String> {
-        self.journals.iter().find_map(|journal| {
-            let flaw = journal.program().and_then(|program| {
+        self.resolved.journals.iter().find_map(|journal| {
+            let defect = journal.program().and_then(|program| {
                 Some(format!(
                     "{} {}",
                     program.path,
-                    self.symbols.flaw(program).filter(|flaw| flaw.is_grave())?.advice()
+                    self.resolved
+                        .symbols
+                        .defect(journal, program)
+                        .filter(|it| it.is_grave())?
+                        .advice()
                 ))
             });
             let note =
                 journal.notes.iter().find(|note| note.incomplete).map(|note| note.message.clone());
-            flaw.or(note).or(journal.losses().next().map(str::to_owned))
+            defect.or(note).or(journal.losses().next().map(str::to_owned))
         })
     }
 
-    /// The chosen keys as uncovered rows, so that the report's own rules find their sites.
-    /// `describe` gives a row's label and numbers.
-    pub(super) fn dataset(
+    /// A run of the keys that `numbers_of` gives numbers for, all as uncovered stacks, so that the
+    /// report's own rules find their sites. Each stack's `key` is a place in the list.
+    pub(super) fn run(
         &self,
-        describe: impl Fn(usize, usize, &Counted) -> Option<(String, Numbers)>,
-    ) -> Result<Dataset> {
-        let mut collector = Collector::default();
-        for (process, journal) in self.journals.iter().enumerate() {
-            impl_rows(journal, &self.symbols).try_for_each(|row| collector.add(&row))?;
-            let nodes = self.symbols.of_nodes(journal);
-            for (key, counted) in journal.keys.iter().enumerate() {
-                let Some((label, numbers)) = describe(process, key, counted) else { continue };
-                let (stack, on_failure, test_frames) = match counted.key.subject {
-                    Subject::Stack(leaf) => {
-                        let stack = Stack::of(journal, &nodes, leaf);
-                        (stack.text(), stack.on_failure, stack.test_frames())
-                    }
-                    Subject::Scope(id) | Subject::Covered { scope: id, .. } => {
-                        let function = &journal.scopes[id.0 as usize - 1].step;
-                        (
-                            Frame { function, file: Some("scope"), line: None }.to_text(),
-                            OnFailure::Unknown,
-                            Vec::new(),
-                        )
-                    }
-                    _ => continue,
+        numbers_of: impl Fn(Key<'_>) -> Option<Numbers>,
+    ) -> Result<(Run, Vec<Key<'_>>)> {
+        let Resolved { journals, symbols, .. } = &self.resolved;
+        let keys = journals.iter().enumerate().flat_map(|(process, journal)| {
+            journal.keys.iter().map(move |counted| Key { process, journal, counted })
+        });
+        let scope = |Key { journal, counted, .. }| match counted.key.subject {
+            Subject::Scope(id) | Subject::Covered { scope: id, .. } => {
+                Some(symbols.scope(journal, id))
+            }
+            _ => None,
+        };
+        let chosen =
+            Vec::from_iter(keys.filter_map(|key| Some((key, numbers_of(key)?, scope(key)))));
+        let nodes = Vec::from_iter(journals.iter().map(|journal| symbols.of_nodes(journal)));
+        let run = self.resolved.run_of(chosen.iter().map(
+            |(Key { process, journal, counted }, numbers, scope)| {
+                let stack = match counted.key.subject {
+                    Subject::Stack(leaf) => Stack::of(journal, &nodes[*process], leaf),
+                    _ => Stack::of_frames(scope),
                 };
                 let (kind, test) = (counted.key.kind, journal.name(counted.test));
-                collector.add(&Row {
-                    kind,
-                    call_stack: stack.into(),
-                    numbers,
-                    label: &label,
-                    test,
-                    on_failure,
-                    test_frames,
-                    ..Row::event(Status::Uncovered, "")
-                })?;
-            }
-        }
-        Ok(collector.finish())
+                (
+                    *journal,
+                    stack,
+                    Row { kind, test, numbers: *numbers, ..Row::event(Status::Uncovered, "") },
+                )
+            },
+        ))?;
+        Ok((run, chosen.into_iter().map(|(key, ..)| key).collect()))
     }
 
     pub fn leftovers(&self) -> Result<Leftovers> {
-        let data = self.dataset(|_, _, counted| {
-            let left = counted.holdings.filter(|held| held.at_exit > 0)?.at_exit;
-            Some((String::new(), Numbers { peak_bytes: Some(left), ..Numbers::default() }))
+        let (run, _) = self.run(|key| {
+            let left = key.counted.holdings.filter(|held| held.at_exit > 0)?.at_exit;
+            Some(Numbers { peak_bytes: Some(left), ..Numbers::default() })
         })?;
         let analysis =
-            console::without_warnings(|| Analysis::new(&data, self.options, self.settings))?;
+            console::without_warnings(|| Analysis::new(&run, self.options, self.settings))?;
         Ok(analysis
-            .with_tests(Status::Uncovered)
+            .with_tests(Class::Uncovered)
             .map(|site| ((site.kind, site.id.clone()), site.numbers.peak_bytes.unwrap_or(0)))
             .collect())
     }
 
     /// The panics and exits of each process in which a failure was injected, or else of all.
-    pub fn endings(&self, only_fired: bool) -> impl Iterator<Item = Vec<Ending>> {
-        let chosen = self.journals.iter().filter(move |journal| !only_fired || has_fired(journal));
-        chosen.map(|journal| {
-            let (mut found, refused) =
-                (endings(journal, &self.symbols), refused_stacks(journal, &self.symbols));
-            for ending in found.iter_mut().filter(|it| it.manner == Manner::ErrorReported) {
-                if !refused.is_empty()
-                    && refused.iter().all(|stack| had_succeeded(stack, ending) == Some(true))
-                {
-                    ending.manner = Manner::Fault;
-                }
-            }
-            found
-        })
+    pub fn endings(&self, only_fired: bool) -> Result<Vec<Vec<Ending>>> {
+        let chosen =
+            self.resolved.journals.iter().filter(|journal| !only_fired || has_fired(journal));
+        chosen.map(|journal| endings(&self.resolved, journal)).collect()
     }
-}
-
-/// Whether a test panicked further down than a statement in which a request failed, and which
-/// checked its result. The product then said that all was well, and the panic is about something else.
-fn had_succeeded(refused: &[String], ending: &Ending) -> Option<bool> {
-    let panic = Frame::parse(ending.frames.first()?);
-    let call = refused
-        .iter()
-        .map(|text| Frame::parse(text))
-        .find(|it| (it.function, it.file) == (panic.function, panic.file))?;
-    let text = Checkout::of(&[call])?.text(call.file?)?;
-    let syntax = Syntax::of(call.file?, &text);
-    let statement = syntax.statement_at(call.line?)?;
-    let words = outermost(statement);
-    let is_check = |word: &str| matches!(word, "?" | "unwrap" | "expect");
-    // An iterator gives an `Option` of a `Result`, which a test may take apart in two statements.
-    let variable =
-        words.iter().find(|&&it| it != "let" && it != "mut").filter(|_| words[0] == "let");
-    let is_checked_again = syntax.tokens.windows(3).any(|it| {
-        Some(&it[0].text) == variable
-            && it[1].text == "."
-            && is_check(it[2].text)
-            && Some(it[2].line) == panic.line
-    });
-    Some(
-        words.iter().any(|it| is_check(it))
-            && statement.last()?.line < panic.line?
-            && !is_checked_again,
-    )
 }
 
 fn has_fired(journal: &Journal) -> bool {

@@ -5,19 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use retry_coverage::Kind;
-use retry_coverage::format::frame::dependency;
+use retry_coverage::format::frame::{Frame, dependency};
 use retry_coverage::format::injection::{
     ASKED, CodeAddress, ENTERED, INJECTABLE, OUTSIDE, TOO_LATE, TOO_LATE_OUTSIDE,
 };
-use retry_coverage::format::journal::{Counted, Journal, Node, NodeId, Requests, Subject};
-use retry_coverage::format::row::{Numbers, is_test_name};
-use retry_coverage::symbols::{Role, Symbol};
+use retry_coverage::format::journal::{Journal, Node, Requests, Subject};
+use retry_coverage::format::row::Numbers;
+use retry_coverage::format::test_name::is_test_name;
+use retry_coverage::symbols::{self, NodeSymbols, Role, Symbol};
 
-use super::survey::Named;
+use super::survey::{Key, Named};
 use crate::analysis::Analysis;
 use crate::analysis::identity::canonical;
 use crate::analysis::site::{Member, Site};
-use crate::input::dataset::Entry;
+use crate::model::Stack;
 
 /// Enough to reach a line, and short enough for an environment variable.
 const MOST_ADDRESSES: usize = 4000;
@@ -62,36 +63,34 @@ struct Request<'a> {
 impl Named<'_> {
     /// Sorted by name, so that every shard agrees on the order.
     pub fn targets(&self, with_uncovered: bool) -> Result<Vec<Target>> {
-        let mut data = self.dataset(|process, key, counted| {
-            let label = self.journals[process].name(counted.key.label);
-            let Requests { count, max_bytes, .. } = counted.requests;
-            let numbers = Numbers { count, max_bytes: Some(max_bytes), ..Numbers::default() };
-            matches!(label, INJECTABLE | TOO_LATE | OUTSIDE | TOO_LATE_OUTSIDE)
-                .then(|| (format!("{process} {key}"), numbers))
+        let (mut run, keys) = self.run(|key| {
+            let Requests { count, max_bytes, .. } = key.counted.requests;
+            matches!(key.label(), INJECTABLE | TOO_LATE | OUTSIDE | TOO_LATE_OUTSIDE)
+                .then(|| Numbers { count, max_bytes: Some(max_bytes), ..Numbers::default() })
         })?;
+        let key_of = |stack: &Stack| Some(keys[stack.key?.index()]);
         let mut named = self.options.named_scopes(self.settings)?;
-        let found = named.find(&data);
+        let found = named.find(&run);
         named.tell(true)?;
-        let is_covered = |entry: &Entry| {
-            self.origin(entry).is_some_and(|(_, _, label)| matches!(label, INJECTABLE | TOO_LATE))
-                || !found.openers(&entry.stack).is_empty()
+        let is_covered = |stack: &Stack| {
+            key_of(stack).is_some_and(|key| matches!(key.label(), INJECTABLE | TOO_LATE))
+                || !found.openers(&stack.frames).is_empty()
         };
-        data.entries.retain(|entry| with_uncovered || is_covered(entry));
-        let analysis = Analysis::new(&data, self.options, self.settings)?;
-        let nodes =
-            Vec::from_iter(self.journals.iter().map(|journal| self.symbols.of_nodes(journal)));
-        let frames = data.frames.iter().zip(&found.is_scope);
-        let scope_frames =
-            frames.filter_map(|(text, is_scope)| is_scope.then_some(&**text)).collect();
+        run.uncovered.retain(|stack| with_uncovered || is_covered(stack));
+        let analysis = Analysis::new(&run, self.options, self.settings)?;
+        let journals = self.resolved.journals.iter();
+        let nodes = Vec::from_iter(journals.map(|journal| self.resolved.symbols.of_nodes(journal)));
         let target = |site: &Site<'_>| {
             let mut lines = BTreeMap::<_, Vec<_>>::new();
-            for member in
-                site.members.iter().filter(|it| !(with_uncovered && analysis.is_apart(it.in_test)))
+            for member in site
+                .members
+                .iter()
+                .filter(|it| !(with_uncovered && analysis.is_apart(it.in_test())))
             {
                 let frame = analysis.frames[member.frame().index()];
-                let request = self.request(&analysis, member, &nodes, &scope_frames)?;
+                let request = request(member, key_of(member.stack)?, &nodes, &found.is_scope)?;
                 lines
-                    .entry((frame.file, frame.line, is_covered(member.entry)))
+                    .entry((frame.file, frame.line, is_covered(member.stack)))
                     .or_default()
                     .push(request);
             }
@@ -116,7 +115,7 @@ impl Named<'_> {
         let mut targets =
             Vec::from_iter(analysis.sites.iter().chain(&analysis.tests).filter_map(target));
         if !targets.is_empty() {
-            let mut idle = self.idle_scopes(&analysis);
+            let mut idle = self.idle_scopes(&analysis)?;
             idle.retain(|it| {
                 !with_uncovered || targets.iter().all(|known| known.function != it.function)
             });
@@ -129,68 +128,75 @@ impl Named<'_> {
 
     /// Functions that opened a scope, and have no request in one or below them. Nothing can be
     /// failed there: the optimiser may have removed the allocation.
-    fn idle_scopes(&self, analysis: &Analysis<'_>) -> Vec<Target> {
-        let mut entered = BTreeMap::new();
+    fn idle_scopes(&self, analysis: &Analysis<'_>) -> Result<Vec<Target>> {
+        let (scopes, keys) = self.run(|key| {
+            let is_mark = matches!(key.counted.key.subject, Subject::Scope(_));
+            (is_mark && matches!(key.label(), ASKED | ENTERED)).then(Numbers::default)
+        })?;
+        let (frames, mut entered) = (scopes.parsed_frames(), BTreeMap::new());
         let mut active =
             BTreeSet::from_iter(analysis.functions_that_ran().iter().map(|name| canonical(name)));
-        for journal in self.journals {
-            for Counted { key, .. } in &journal.keys {
-                let Subject::Scope(id) = key.subject else { continue };
-                let scope = &journal.scopes[id.0 as usize - 1];
-                match journal.name(key.label) {
-                    ASKED => drop(active.insert(canonical(&scope.step))),
-                    ENTERED => drop(entered.insert(
-                        canonical(&scope.step),
-                        (self.symbols.source_path(journal, &scope.file), scope.line),
-                    )),
-                    _ => {}
-                }
+        for (stack, key) in
+            scopes.uncovered.iter().filter_map(|it| Some((it, keys[it.key?.index()])))
+        {
+            let frame = frames[stack.frames[0].index()];
+            match key.label() {
+                ASKED => drop(active.insert(canonical(frame.function))),
+                _ => drop(entered.insert(canonical(frame.function), frame)),
             }
         }
-        entered
-            .retain(|function, (file, _)| !active.contains(function) && dependency(file).is_none());
-        let target = |(function, (file, line))| Target {
+        entered.retain(|function, at| {
+            !active.contains(function) && at.file.and_then(dependency).is_none()
+        });
+        let target = |(function, Frame { file, line, .. })| Target {
             kind: Kind::Host,
             function,
             lines: vec![TargetLine {
-                file: Some(file),
-                line: Some(line),
+                file: file.map(str::to_owned),
+                line,
                 is_covered: true,
                 ..TargetLine::default()
             }],
         };
-        entered.into_iter().map(target).collect()
+        Ok(entered.into_iter().map(target).collect())
     }
+}
 
-    /// For a row of [`Self::targets`]: its process, its stack and its label.
-    fn origin(&self, entry: &Entry) -> Option<(usize, NodeId, &str)> {
-        let (process, key) = entry.label.split_once(' ')?;
-        let process: usize = process.parse().ok()?;
-        let key = self.journals[process].keys[key.parse::<usize>().ok()?].key;
-        Some((process, key.subject.stack()?, self.journals[process].name(key.label)))
-    }
-
-    fn request<'a>(
-        &self,
-        analysis: &Analysis<'_>,
-        member: &'a Member<'a>,
-        nodes: &[Vec<&[Symbol]>],
-        scope_frames: &BTreeSet<&str>,
-    ) -> Option<Request<'a>> {
-        let (process, leaf, label) = self.origin(member.entry)?;
-        let (journal, nodes) = (&self.journals[process], &nodes[process]);
-        let site = &analysis.data.frames[member.frame().index()];
-        let is_scope = |symbol: &Symbol| scope_frames.contains(symbol.text.as_str());
-        let scope = journal
-            .stack(leaf)
-            .find(|&(node, _)| label == OUTSIDE && nodes[node].iter().any(is_scope));
-        Some(Request {
-            member,
-            call_path: call_path(journal, nodes, leaf, site)
-                .filter(|_| matches!(label, INJECTABLE | OUTSIDE)),
-            scope: scope.map(|(_, node)| code_address(journal, node)),
+/// `nodes` are by process, and `is_scope` by `FrameId`.
+fn request<'a>(
+    member: &'a Member<'a>,
+    key @ Key { process, journal, counted }: Key<'_>,
+    nodes: &[Vec<NodeSymbols<'_>>],
+    is_scope: &[bool],
+) -> Option<Request<'a>> {
+    let (leaf, nodes) = (counted.key.subject.stack()?, &nodes[process]);
+    let (shown, stack) =
+        (symbols::Stack::of(journal, nodes, leaf), Vec::from_iter(journal.stack(leaf)));
+    // A function that only jumped on is known by its caller's return address.
+    let place_of = |depth| {
+        let holds = |symbols: &[Symbol]| {
+            shown
+                .frame(depth)
+                .is_some_and(|it| symbols.as_ptr_range().contains(&std::ptr::from_ref(it)))
+        };
+        stack.iter().enumerate().find_map(|(at, &(node, _))| {
+            holds(nodes[node].own)
+                .then_some(at)
+                .or(holds(nodes[node].jumped_from).then_some(at + 1))
         })
-    }
+    };
+    let scope = member
+        .stack
+        .frames
+        .iter()
+        .position(|id| is_scope[id.index()])
+        .filter(|_| key.label() == OUTSIDE);
+    let site = place_of(member.depth).filter(|_| matches!(key.label(), INJECTABLE | OUTSIDE));
+    Some(Request {
+        member,
+        call_path: site.map(|site| call_path(journal, nodes, &stack[..=site])),
+        scope: scope.and_then(place_of).map(|at| code_address(journal, stack[at].1)),
+    })
 }
 
 /// Chooses what to fail among one line's stacks.
@@ -199,17 +205,19 @@ fn aim(mut requests: Vec<Request<'_>>) -> TargetLine {
         requests.retain(|it| it.call_path.is_some());
     }
     let mut all = Numbers::default();
-    requests.iter().for_each(|it| all.add(it.member.entry.numbers()));
+    requests.iter().for_each(|it| all.add(it.member.stack.numbers()));
 
     // One run has to stand for the line, so it takes a request that cannot fail safely.
     let worst = requests.iter().map(|it| it.member.on_failure).max();
     requests.retain(|it| Some(it.member.on_failure) == worst);
-    requests.sort_by_cached_key(|Request { member: Member { entry, .. }, call_path, .. }| {
-        let size = Reverse((entry.numbers().max_bytes, entry.numbers().count));
-        (!is_test_name(&entry.test), size, &entry.test, call_path.clone())
+    requests.sort_by_cached_key(|Request { member: Member { stack, .. }, call_path, .. }| {
+        let size = Reverse((stack.numbers().max_bytes, stack.numbers().count));
+        (!is_test_name(&stack.witness.test), size, &stack.witness.test, call_path.clone())
     });
-    let test =
-        requests.first().map(|it| it.member.entry.test.to_string()).filter(|it| is_test_name(it));
+    let test = requests
+        .first()
+        .map(|it| it.member.stack.witness.test.to_string())
+        .filter(|it| is_test_name(it));
     let mut call_paths: Vec<Vec<CodeAddress>> = Vec::new();
     for call_path in requests.into_iter().filter_map(|it| it.call_path) {
         if !call_paths.contains(&call_path)
@@ -231,18 +239,16 @@ fn aim(mut requests: Vec<Request<'_>>) -> TargetLine {
 /// with the thread and with which tests run.
 fn call_path(
     journal: &Journal,
-    nodes: &[&[Symbol]],
-    leaf: NodeId,
-    site: &str,
-) -> Option<Vec<CodeAddress>> {
-    let stack: Vec<_> = journal.stack(leaf).collect();
-    let end =
-        stack.iter().position(|&(node, _)| nodes[node].iter().any(|symbol| symbol.text == site))?;
-    let entry = stack[..end].iter().rposition(|&(node, _)| {
-        nodes[node].iter().any(|symbol| symbol.role == Role::RecorderEntry)
-    });
-    let calls = &stack[entry.map_or(end, |entry| entry + 1)..=end];
-    Some(calls.iter().map(|&(_, node)| code_address(journal, node)).collect())
+    nodes: &[NodeSymbols<'_>],
+    to_site: &[(usize, Node)],
+) -> Vec<CodeAddress> {
+    let is_entry = |&(node, _): &(usize, Node)| {
+        nodes[node].own.iter().any(|it| matches!(it.role, Role::RecorderEntry | Role::Preload))
+    };
+    let inside = &to_site[..to_site.len() - 1];
+    let calls =
+        &to_site[inside.iter().rposition(is_entry).map_or(inside.len(), |entry| entry + 1)..];
+    calls.iter().map(|&(_, node)| code_address(journal, node)).collect()
 }
 
 fn code_address(journal: &Journal, node: Node) -> CodeAddress {

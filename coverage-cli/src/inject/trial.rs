@@ -8,16 +8,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use retry_coverage::format::injection::Plan;
-use retry_coverage::symbols::{self, Manner};
 
 use super::child::{Ending, Interrupt, Launch};
+use super::endings::{self, Manner};
 use super::runner;
 use super::survey::{Leftovers, Named, Survey};
 use super::targets::{Target, TargetLine};
 use crate::analysis::Options;
-use crate::input::recording::{Method, Recording};
-use crate::input::verdicts::{Tried, TriedLine, Verdict};
+use crate::recording::{Method, Recording};
 use crate::settings::Settings;
+use crate::verdicts::{Tried, TriedLine, Verdict};
 
 /// What all trials of a campaign share.
 pub struct Trials<'a> {
@@ -30,7 +30,7 @@ pub struct Trials<'a> {
     pub method: &'a Method,
     pub clean_leftovers: Leftovers,
     /// The panics that the tests expect.
-    pub clean_endings: BTreeSet<symbols::Ending>,
+    pub clean_endings: BTreeSet<endings::Ending>,
     pub options: &'a Options,
     pub settings: &'a Settings,
     /// Of the command, so far.
@@ -172,8 +172,9 @@ impl Trials<'_> {
             }
             Ending::Exited(status) => status,
         };
-        let mut survey = Survey::of(&recording)?;
-        let (verdict, leaked_bytes) = match survey.fired().map(|journal| journal.finished).min() {
+        let survey = Survey::of(&recording)?;
+        let has_finished = survey.fired().map(|journal| journal.finished).min();
+        let (verdict, leaked_bytes) = match has_finished {
             None => (Verdict::NotReached, 0),
             Some(false) => (Verdict::Aborted, 0),
             Some(true) if line.is_covered && !status.success() => (Verdict::Failed, 0),
@@ -193,8 +194,8 @@ impl Trials<'_> {
         line: &TargetLine,
         has_passed: bool,
     ) -> Result<(Verdict, u64)> {
-        let manner = |endings: Vec<symbols::Ending>| {
-            let is_news = |it: &&symbols::Ending| {
+        let manner = |endings: Vec<endings::Ending>| {
+            let is_news = |it: &&endings::Ending| {
                 !matches!(it.manner, Manner::Unwound | Manner::Fault | Manner::Quit)
                     || !self.clean_endings.contains(it)
             };
@@ -204,7 +205,7 @@ impl Trials<'_> {
         let beyond = |(site, bytes): (_, &u64)| {
             bytes.saturating_sub(self.clean_leftovers.get(site).copied().unwrap_or(0))
         };
-        Ok(match run.endings(true).map(manner).max() {
+        Ok(match run.endings(true)?.into_iter().map(manner).max() {
             // A test that catches a panic of the product's, or expects one, has seen no error.
             Some(Manner::Fault | Manner::Unwound) if !line.is_covered => (Verdict::Failed, 0),
             Some(Manner::Quit) => (Verdict::Failed, 0),

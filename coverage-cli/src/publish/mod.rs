@@ -14,12 +14,12 @@ use anyhow::{Result, ensure};
 use retry_coverage::format::text::visible;
 
 use crate::analysis::Analysis;
-use crate::input::checkout::Checkout;
-use crate::input::dataset::Dataset;
+use crate::project::checkout::Checkout;
+use crate::table::{self, Table};
 use crate::view::diff::Changes;
 use crate::view::listing::Listing;
 use crate::view::page::{self, Publication};
-use crate::{console, files, input, view};
+use crate::{console, files, load, view};
 use badge::Badge;
 use draft::Lock;
 use history::{History, Run};
@@ -60,9 +60,9 @@ pub struct Published {
 /// `rows` are as they were recorded. `compare` gives what has changed since an earlier run's.
 pub fn add_run(
     root: &Path,
-    rows: &Dataset,
+    rows: &Table,
     analysis: &Analysis<'_>,
-    compare: impl Fn(Dataset) -> Result<Changes>,
+    compare: impl Fn(Table) -> Result<Changes>,
     Revision { commit, r#ref }: Revision,
     keep: NonZeroUsize,
 ) -> Result<Published> {
@@ -91,7 +91,7 @@ pub fn add_run(
     let draft = lock.draft_without(&replaced)?;
     let (new, report) = (draft.path(), draft.path().join(history::folder_of_run(id)));
     view::write_all(analysis, &Listing::default(), Some(&publication), &report)?;
-    input::save(rows, &report.join(DATA))?;
+    table::save(rows, &report.join(DATA))?;
     draft::link_all(&report, &new.join(LATEST), &[])?;
     let project = page::project(analysis, Checkout::of(&analysis.frames).as_ref());
     files::write_text(
@@ -111,12 +111,12 @@ pub fn add_run(
 fn changes_since(
     history: &History,
     folder: &Path,
-    compare: impl Fn(Dataset) -> Result<Changes>,
+    compare: impl Fn(Table) -> Result<Changes>,
 ) -> Option<(u32, Changes)> {
     let data = |run: &Run| folder.join(history::folder_of_run(run.id)).join(DATA);
     let kept = history.runs().iter().filter(|run| data(run).is_file());
     let before = kept.max_by_key(|run| (run.is_complete() && !run.kinds.is_empty(), run.id))?;
-    let changes = console::without_warnings(|| compare(input::load(&[data(before)])?));
+    let changes = console::without_warnings(|| compare(load::load(&[data(before)])?));
     let warn =
         |error| console::warn(format_args!("cannot compare with run {}: {error:#}", before.id));
     Some((before.id, changes.map_err(warn).ok()?))

@@ -1,8 +1,9 @@
 //! Why a site matters, and what to write instead.
 
+use crate::model::Class;
 use retry_coverage::format::frame::dependency;
 use retry_coverage::format::function::canonical;
-use retry_coverage::format::row::{OnFailure, Status};
+use retry_coverage::format::row::OnFailure;
 use serde::Serialize;
 
 use crate::analysis::Analysis;
@@ -28,7 +29,7 @@ pub fn cover(site: &Site<'_>) -> &'static str {
 
 /// Where the page shows a site.
 pub fn link(site: &Site<'_>) -> String {
-    let view = if site.status == Status::AbortsInScope { "view=aborts&" } else { "" };
+    let view = if site.status == Class::AbortsInScope { "view=aborts&" } else { "" };
     let id = percent_encoding::utf8_percent_encode(&site.id, percent_encoding::NON_ALPHANUMERIC);
     format!("#{view}site={}:{id}", site.kind)
 }
@@ -72,7 +73,7 @@ fn why(site: &Site<'_>) -> String {
     };
     let elsewhere = site.failing_line().line.filter(|&line| Some(line) != site.line());
     let fate = match (site.status, site.on_failure, elsewhere) {
-        (Status::AbortsInScope, ..) => "aborts on failure, which its scope cannot retry".into(),
+        (Class::AbortsInScope, ..) => "aborts on failure, which its scope cannot retry".into(),
         (_, OnFailure::Aborts, Some(line)) => format!("its line {line} aborts on failure"),
         (_, OnFailure::Aborts, None) => "aborts on failure".into(),
         (_, OnFailure::Throws, _) => "throws on failure, outside every scope".into(),
@@ -85,7 +86,7 @@ fn why(site: &Site<'_>) -> String {
 /// The fallible form of the call at which a site's worst stack aborts.
 pub fn instead(analysis: &Analysis<'_>, site: &Site<'_>) -> String {
     let worst = site.members.iter().find(|member| member.on_failure == OnFailure::Aborts);
-    let Some(callee) = worst.and_then(|it| it.entry.stack.get(it.depth.checked_sub(1)?)) else {
+    let Some(callee) = worst.and_then(|it| it.stack.frames.get(it.depth.checked_sub(1)?)) else {
         return BE_FALLIBLE.into();
     };
     let callee = analysis.frames[callee.index()];
@@ -99,7 +100,7 @@ pub fn instead(analysis: &Analysis<'_>, site: &Site<'_>) -> String {
         "reserve" | "reserve_exact" => "call `try_reserve` in place of `reserve`, and return its error",
         "with_capacity" | "with_capacity_and_hasher" => "start empty, then call `try_reserve(capacity)?`",
         "from_elem" => "in place of `vec![x; n]`, call `try_reserve_exact(n)?` and then `resize(n, x)`",
-        "push" | "push_back" | "push_front" | "insert" | "entry" if !is_node(callee.file) => {
+        "push" | "push_back" | "push_front" | "insert" | "stack" if !is_node(callee.file) => {
             "call `try_reserve(1)?` before adding the item"
         }
         "collect" | "from_iter" | "clone" | "to_vec" | "to_owned" | "to_string" => {

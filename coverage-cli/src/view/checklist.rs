@@ -1,7 +1,7 @@
 //! `checklist.md`: the sites by module, to paste into a tracking issue.
 
+use crate::model::Class;
 use indexmap::IndexMap;
-use retry_coverage::format::row::Status;
 
 use super::listing::Listing;
 use super::markdown::{self, code};
@@ -21,7 +21,7 @@ pub fn text(analysis: &Analysis<'_>, listing: &Listing) -> String {
         modules.entry(site.file().or(parent).unwrap_or("other")).or_default().push(site);
     }
     let mut left = listed.clone().count();
-    let uncovered = listed.filter(|site| site.status == Status::Uncovered).count();
+    let uncovered = listed.filter(|site| site.status == Class::Uncovered).count();
     let aborts = match left - uncovered {
         0 => String::new(),
         count => format!(", and {count} aborting in a scope"),
@@ -47,7 +47,7 @@ pub fn text(analysis: &Analysis<'_>, listing: &Listing) -> String {
                 .max_bytes
                 .map(|bytes| format!(", largest {}", size(bytes)))
                 .unwrap_or_default();
-            let aborts = if site.status == Status::Uncovered { "" } else { ", aborts in a scope" };
+            let aborts = if site.status == Class::Uncovered { "" } else { ", aborts in a scope" };
             text +=
                 &format!("- [ ] {} ({}{line}{largest}{aborts})\n", code(&site.function), site.kind);
             left -= 1;

@@ -1,8 +1,9 @@
 //! What changed between two runs, for the terminal and for a published page.
 
+use crate::model::Class;
 use foldhash::{HashMap, HashSet};
 use retry_coverage::format::KINDS;
-use retry_coverage::format::row::{Numbers, Status};
+use retry_coverage::format::row::Numbers;
 use retry_coverage::format::text::visible;
 use serde::Serialize;
 
@@ -65,7 +66,7 @@ pub fn changes(
         earlier[&(entry.kind, entry.status, site_name::id(&entry.function, entry.file.as_deref()))]
     };
     let line = |site: &Site<'_>, place: String, detail: String| {
-        let aborts = if site.status == Status::AbortsInScope { ", aborts in a scope" } else { "" };
+        let aborts = if site.status == Class::AbortsInScope { ", aborts in a scope" } else { "" };
         let (kind, function) = (site.kind.as_str(), site.function.clone());
         Line { kind, function, place: place + aborts, detail, link: Some(advice::link(site)) }
     };
@@ -73,7 +74,7 @@ pub fn changes(
         numbers.bytes.map_or_else(|| words::counted(numbers.count, "allocation"), words::size)
     };
     let verdict = |site: &Site<'_>| {
-        if site.status == Status::Uncovered {
+        if site.status == Class::Uncovered {
             "fails `check`"
         } else {
             "fails `check --fail-on-aborts`"

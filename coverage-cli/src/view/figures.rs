@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use retry_coverage::format::row::{OnFailure, Status};
+use retry_coverage::format::row::OnFailure;
 
 use crate::analysis::site::Site;
 use crate::analysis::{Analysis, Totals, Unmeasured};
-use crate::input::dataset::Entry;
+use crate::model::Usage;
 use crate::settings::Sort;
 use crate::words::{counted, percent, size};
 
@@ -111,15 +111,13 @@ pub fn remainders(totals: &Totals) -> impl Iterator<Item = String> {
 /// The labels with the largest gaps, each with its figures under [`USAGE_COLUMNS`], and how many
 /// more there are.
 pub fn usage(analysis: &Analysis<'_>, most: usize) -> (Vec<(String, [String; 3])>, usize) {
-    let mut entries: Vec<_> = analysis.data.with_status(Status::Usage).collect();
-    entries.sort_by_key(|entry| (!entry.label.is_empty(), Reverse(entry.numbers().gap_bytes)));
-    let rows = entries.iter().take(most).map(|entry| {
-        let (Entry { kind, label, .. }, numbers) = (entry, entry.numbers());
-        let name = if label.is_empty() { "(whole process)" } else { label };
-        (
-            format!("{kind} {name}"),
-            [numbers.peak_bytes, numbers.reserved_bytes, numbers.gap_bytes].map(size),
-        )
-    });
-    (rows.collect(), entries.len().saturating_sub(most))
+    let mut usages = Vec::from_iter(&analysis.run.usages);
+    usages.sort_by_key(|usage| (!usage.label.is_empty(), Reverse(usage.gap_bytes)));
+    let rows = usages.iter().take(most).map(
+        |Usage { kind, label, peak_bytes, reserved_bytes, gap_bytes }| {
+            let name = if label.is_empty() { "(whole process)" } else { label };
+            (format!("{kind} {name}"), [*peak_bytes, *reserved_bytes, *gap_bytes].map(size))
+        },
+    );
+    (rows.collect(), usages.len().saturating_sub(most))
 }

@@ -1,6 +1,7 @@
 //! What `check` says, in the terminal and in a job's summary.
 
-use retry_coverage::format::row::{Status, is_test_name};
+use crate::model::Class;
+use retry_coverage::format::test_name::is_test_name;
 use retry_coverage::format::text::visible;
 
 use super::advice::{self, BE_FALLIBLE};
@@ -18,9 +19,29 @@ const IN_A_SUMMARY: usize = 100;
 
 /// Commands that rewrite the baseline.
 pub struct WaysOut {
-    /// `None` if no baseline could accept the findings.
-    pub accept: Option<String>,
+    pub accept: String,
+    pub renew: String,
     pub prune: String,
+    /// No baseline can accept what `--since` finds.
+    pub has_since: bool,
+}
+
+impl WaysOut {
+    fn accept(&self) -> Option<&str> {
+        (!self.has_since).then_some(&self.accept)
+    }
+}
+
+/// Each place inside a scope whose failure is unknown.
+pub fn unknown(outcome: &Outcome<'_>) -> Vec<String> {
+    let line = |it: &Finding<'_>| {
+        format!(
+            "nothing shows that {} at {} survives a failure inside its scope",
+            it.site.function,
+            it.place()
+        )
+    };
+    outcome.unknown.iter().map(line).collect()
 }
 
 fn conclusion(outcome: &Outcome<'_>) -> String {
@@ -33,6 +54,12 @@ fn conclusion(outcome: &Outcome<'_>) -> String {
         .filter(|(count, _)| *count > 0)
         .map(|(count, noun)| counted(count as u64, noun));
     match outcome.known.len() {
+        _ if outcome.is_undecided() && !outcome.unknown.is_empty() => {
+            format!(
+                "No verdict: {} may abort in a scope",
+                counted(outcome.unknown.len() as u64, "allocation")
+            )
+        }
         _ if outcome.is_undecided() => "No verdict: data is missing".into(),
         _ if outcome.failed() => format!("Failed: {}", Vec::from_iter(parts).join(", ")),
         0 => "Passed: nothing fails the gate".into(),
@@ -86,7 +113,7 @@ fn figures(Finding { part, .. }: &Finding<'_>) -> String {
 
 fn fix(outcome: &Outcome<'_>) -> &'static str {
     let first = |status| outcome.findings.iter().find(|finding| finding.site.status == status);
-    match (first(Status::Uncovered), first(Status::AbortsInScope)) {
+    match (first(Class::Uncovered), first(Class::AbortsInScope)) {
         (Some(finding), _) => advice::cover(finding.site),
         (None, Some(_)) => BE_FALLIBLE,
         (None, None) => "free it before the process ends",
@@ -99,10 +126,21 @@ fn remedies(outcome: &Outcome<'_>, ways: &WaysOut) -> Vec<(&'static str, String)
         .missing()
         .next()
         .map(|_| ("If this run is only a part of the suite, add", "--partial".into()));
-    let is_removal = outcome.flaws.is_empty() && !outcome.lacks.is_empty();
+    let is_removal = outcome.objections.is_empty() && !outcome.lacks.is_empty();
+    let is_unknown = !outcome.unknown.is_empty();
+    let inject = ("To see what each failure does, run", "retry-coverage inject -- COMMAND".into());
+    let accept = ways
+        .accept()
+        .map(|it| ("To accept those that recover, check against the baseline from", it.into()));
+    let renew = (
+        "This run also saw `malloc` and programs that do not link the library, and the baseline may not have, so old code can look new. Record the baseline's commit again, and renew it with",
+        ways.renew.clone(),
+    );
     partial
         .into_iter()
         .chain(is_removal.then(|| ("If they are gone for good, run", ways.prune.clone())))
+        .chain([inject].into_iter().chain(accept).filter(|_| is_unknown))
+        .chain(outcome.baseline_saw_less.then_some(renew))
         .collect()
 }
 
@@ -121,23 +159,27 @@ pub fn terminal(analysis: &Analysis<'_>, outcome: &Outcome<'_>, ways: &WaysOut) 
             place.as_deref().unwrap_or("an unknown line"),
             figures(finding)
         );
-        if site.status == Status::AbortsInScope {
+        if site.status == Class::AbortsInScope {
             text += &format!("  fix: {}\n", advice::instead(analysis, site));
         }
-        text += &match part.witness.rerun(&analysis.data.frames) {
+        text += &match part.example.rerun(&analysis.run.frames) {
             Some(command)
-                if !is_test_name(&part.witness.test) || !command.contains(&*part.witness.test) =>
+                if !is_test_name(&part.example.witness.test)
+                    || !command.contains(&*part.example.witness.test) =>
             {
                 format!("  reached by  {DIM}{command}{DIM:#}\n\n")
             }
             Some(command) => {
-                format!("  reached by the test {}  {DIM}{command}{DIM:#}\n\n", part.witness.test)
+                format!(
+                    "  reached by the test {}  {DIM}{command}{DIM:#}\n\n",
+                    part.example.witness.test
+                )
             }
-            None if part.witness.test.is_empty() => "\n".into(),
-            None => format!("  reached on the thread {}\n\n", part.witness.test),
+            None if part.example.witness.test.is_empty() => "\n".into(),
+            None => format!("  reached on the thread {}\n\n", part.example.witness.test),
         };
     }
-    match &ways.accept {
+    match ways.accept() {
         _ if outcome.findings.is_empty() => {}
         Some(accept) => {
             text += &format!(
@@ -150,6 +192,7 @@ pub fn terminal(analysis: &Analysis<'_>, outcome: &Outcome<'_>, ways: &WaysOut) 
     let thresholds = outcome.thresholds.missed.iter().chain(&outcome.thresholds.unanswered);
     text.extend(thresholds.map(|line| format!("{BAD}threshold:{BAD:#} {line}\n")));
     text.extend(outcome.missing().map(|line| format!("{BAD}missing:{BAD:#} {}\n", visible(line))));
+    text.extend(unknown(outcome).iter().map(|line| format!("{BAD}unknown:{BAD:#} {line}\n")));
     text.extend(remedies(outcome, ways).iter().map(|(when, what)| format!("  {when}: {what}\n")));
     text + &format!("{BOLD}{}{BOLD:#}\n", conclusion(outcome))
 }
@@ -171,12 +214,12 @@ pub fn summary(analysis: &Analysis<'_>, outcome: &Outcome<'_>, ways: &WaysOut) -
                 figures(it)
             )
         }));
-        let accept = ways.accept.as_ref().map(|accept| format!(" To accept it: {}", code(accept)));
+        let accept = ways.accept().map(|accept| format!(" To accept it: {}", code(accept)));
         text += &format!("\nTo fix one, {}.{}\n\n", fix(outcome), accept.unwrap_or_default());
     }
     let thresholds =
         [outcome.thresholds.missed.as_slice(), &outcome.thresholds.unanswered].concat();
-    let missing = outcome.missing().map(|line| visible(line).into_owned());
+    let missing = outcome.missing().map(|line| visible(line).into_owned()).chain(unknown(outcome));
     let missing = missing
         .chain(remedies(outcome, ways).into_iter().map(|(when, what)| format!("{when}: {what}")));
     let problems = [("Missing", missing.collect()), ("Thresholds", thresholds)];

@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use retry_coverage::Kind;
 use retry_coverage::format::KINDS;
-use retry_coverage::format::row::{Numbers, Status};
+use retry_coverage::format::row::Numbers;
 use serde::Serialize;
 
 use crate::analysis::Analysis;
 use crate::analysis::health::Health;
 use crate::analysis::scope_audit::{ScopeAudit, scope_audits};
 use crate::analysis::site::{Line, Site};
-use crate::input::dataset::Entry;
-use crate::input::verdicts::Tried;
+use crate::model::{Blame, Stack};
 use crate::settings::Sort;
+use crate::verdicts::Tried;
 
 #[derive(Serialize)]
 pub struct Report<'a> {
@@ -97,6 +97,7 @@ pub struct SiteRecord<'a> {
     command: Option<String>,
     refused: bool,
     in_test: bool,
+    blame: Blame,
     on_failure: Option<&'static str>,
     lines: Vec<LineRecord<'a>>,
 }
@@ -112,7 +113,7 @@ struct LineRecord<'a> {
 
 impl<'a> SiteRecord<'a> {
     fn of(site: &'a Site<'a>, analysis: &Analysis<'_>) -> Self {
-        let witness = site.witness();
+        let example = site.example();
         Self {
             kind: site.kind.as_str(),
             status: site.status.name(),
@@ -122,11 +123,12 @@ impl<'a> SiteRecord<'a> {
             figures: site.numbers.into(),
             stacks: site.members.len(),
             labels: site.labels(),
-            test: &witness.test,
-            package: &witness.package,
-            command: witness.rerun(&analysis.data.frames),
+            test: &example.witness.test,
+            package: &example.witness.package,
+            command: example.rerun(&analysis.run.frames),
             refused: site.was_refused(),
             in_test: site.in_test,
+            blame: site.blame(),
             on_failure: site.on_failure.known_name(),
             lines: (site.lines.iter())
                 .map(|&Line { file, line, numbers, on_failure }| LineRecord {
@@ -164,23 +166,20 @@ struct StackRecord<'a> {
 const NESTED_STACKS: usize = 10;
 const NESTED_FRAMES: usize = 16;
 
-fn largest_stacks<'a>(
-    analysis: &'a Analysis<'a>,
-    mut entries: Vec<&Entry>,
-) -> Vec<StackRecord<'a>> {
-    entries.sort_by_key(|entry| Reverse(Sort::Most.rank(&entry.figures())));
-    let record = |entry: &Entry| StackRecord {
-        kind: entry.kind.as_str(),
-        frames: entry
-            .stack
+fn largest_stacks<'a>(analysis: &'a Analysis<'a>, mut stacks: Vec<&Stack>) -> Vec<StackRecord<'a>> {
+    stacks.sort_by_key(|stack| Reverse(Sort::Most.rank(&stack.figures())));
+    let record = |stack: &Stack| StackRecord {
+        kind: stack.kind.as_str(),
+        frames: stack
+            .frames
             .iter()
             .take(NESTED_FRAMES)
-            .map(|id| &*analysis.data.frames[id.index()])
+            .map(|id| &*analysis.run.frames[id.index()])
             .collect(),
-        on_failure: entry.on_failure.known_name(),
-        figures: entry.figures().into(),
+        on_failure: stack.on_failure.known_name(),
+        figures: stack.figures().into(),
     };
-    entries.into_iter().take(NESTED_STACKS).map(record).collect()
+    stacks.into_iter().take(NESTED_STACKS).map(record).collect()
 }
 
 impl<'a> Report<'a> {
@@ -206,35 +205,30 @@ impl<'a> Report<'a> {
             (kind.as_str(), record)
         });
         let mut inside = BTreeMap::<_, Vec<_>>::new();
-        for entry in
-            analysis.data.with_status(Status::InScope).filter(|entry| entry.scope.len() > 1)
-        {
-            inside.entry((&entry.scope, &entry.label)).or_default().push(entry);
+        for stack in analysis.run.in_scope.iter().filter(|stack| stack.scope.len() > 1) {
+            inside.entry((&stack.scope, &stack.label)).or_default().push(stack);
         }
-        let nested = analysis.data.with_status(Status::Nested).map(|entry| {
+        let nested = analysis.run.nested.iter().map(|stack| {
             let frame = |depth: usize| {
-                entry.stack.get(depth).map_or("", |id| &analysis.data.frames[id.index()])
+                stack.frames.get(depth).map_or("", |id| &analysis.run.frames[id.index()])
             };
             Nested {
                 inner: frame(0),
                 outer: frame(1),
-                label: &entry.label,
-                count: entry.numbers().count,
+                label: &stack.label,
+                count: stack.numbers().count,
                 stacks: largest_stacks(
                     analysis,
-                    inside.remove(&(&entry.stack, &entry.label)).unwrap_or_default(),
+                    inside.remove(&(&stack.frames, &stack.label)).unwrap_or_default(),
                 ),
             }
         });
-        let labels = analysis.data.with_status(Status::Usage).map(|entry| {
-            let Numbers { peak_bytes, reserved_bytes, gap_bytes, .. } = entry.numbers();
-            Usage {
-                kind: entry.kind.as_str(),
-                label: &entry.label,
-                peak_bytes,
-                reserved_bytes,
-                gap_bytes,
-            }
+        let labels = analysis.run.usages.iter().map(|usage| Usage {
+            kind: usage.kind.as_str(),
+            label: &usage.label,
+            peak_bytes: usage.peak_bytes,
+            reserved_bytes: usage.reserved_bytes,
+            gap_bytes: usage.gap_bytes,
         });
         Self {
             labels: labels.collect(),
@@ -245,7 +239,7 @@ impl<'a> Report<'a> {
             kinds: kinds.into(),
             sites: analysis.listed().map(|site| SiteRecord::of(site, analysis)).collect(),
             scopes: analysis.scopes.iter().map(|site| SiteRecord::of(site, analysis)).collect(),
-            scope_audits: scope_audits(analysis.data),
+            scope_audits: scope_audits(analysis.run),
             nested: nested.collect(),
         }
     }

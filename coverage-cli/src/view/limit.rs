@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use retry_coverage::format::row::{OnFailure, Status};
+use retry_coverage::format::row::OnFailure;
 
 use super::advice;
 use crate::analysis::Analysis;
 use crate::analysis::site::Site;
 use crate::console::{BAD, BOLD, DIM};
-use crate::input::dataset::Entry;
+use crate::model::LastRefusal;
 use crate::settings::Sort;
 use crate::site_name::place;
 use crate::words::{counted, size};
@@ -20,17 +20,17 @@ const SITES: usize = 8;
 /// Empty if nothing was refused.
 pub fn refusals(analysis: &Analysis<'_>) -> String {
     // A process that ended by itself may still have failed because of its last refusal.
-    let last = analysis.data.with_status(Status::LastRefusal);
-    let has_death = last.clone().any(|it| it.numbers().lower_bound);
+    let all = &analysis.run.last_refusals;
+    let has_death = all.iter().any(|it| it.has_died);
     let mut last = Vec::from_iter(
-        last.filter(|it| it.numbers().lower_bound || !has_death && !analysis.health.is_complete()),
+        all.iter().filter(|it| it.has_died || !has_death && !analysis.health.is_complete()),
     );
-    last.sort_by_key(|it| Reverse(it.numbers().max_bytes));
+    last.sort_by_key(|it| Reverse(it.request.numbers().max_bytes));
     let mut text: String = last.iter().take(PROCESSES).map(|it| ending(analysis, it)).collect();
     if let more @ 1.. = last.len().saturating_sub(PROCESSES) {
         text += &format!("The same happened in {}.\n\n", counted(more as u64, "more program run"));
     }
-    let survived = analysis.sites_among(Status::Survived, Sort::Count, |_| true);
+    let survived = analysis.sites_of(&analysis.run.survived, Sort::Count);
     if !survived.is_empty() {
         let count = survived.iter().map(|site| site.numbers.count).fold(0, u64::saturating_add);
         let at_least =
@@ -49,25 +49,27 @@ pub fn plain_refusals(analysis: &Analysis<'_>) -> String {
     anstream::adapter::strip_str(&refusals(analysis)).to_string().trim_end().to_owned()
 }
 
-fn ending(analysis: &Analysis<'_>, last @ Entry { kind, detail, .. }: &Entry) -> String {
-    let numbers = last.numbers();
-    let heading = match numbers.lower_bound {
-        true if last.on_failure == OnFailure::Aborts => format!("Out of memory: {detail}, died"),
+fn ending<'a>(analysis: &Analysis<'a>, last: &'a LastRefusal) -> String {
+    let LastRefusal { process, has_died, live_bytes, limit, request, holders } = last;
+    let heading = match has_died {
+        true if request.on_failure == OnFailure::Aborts => {
+            format!("Out of memory: {process}, died")
+        }
         // Its caller was told, and may have carried on until something else ended the process.
-        true => format!("Probably out of memory: {detail}, died at some point after this refusal"),
-        false => format!("The command failed. This was the last refusal in {detail}"),
+        true => format!("Probably out of memory: {process}, died at some point after this refusal"),
+        false => format!("The command failed. This was the last refusal in {process}"),
     };
     let mut text = format!(
-        "{BAD}{heading}{BAD:#}\n  Refused {} of {kind} memory, with {} live under a limit of {}\n",
-        size(numbers.max_bytes),
-        size(numbers.peak_bytes),
-        size(numbers.reserved_bytes),
+        "{BAD}{heading}{BAD:#}\n  Refused {} of {} memory, with {} live under a limit of {}\n",
+        size(request.numbers().max_bytes),
+        request.kind,
+        size(*live_bytes),
+        size(*limit),
     );
-    for site in analysis.sites_among(Status::LastRefusal, Sort::Bytes, |it| std::ptr::eq(it, last))
-    {
-        text += &refused(analysis, &site);
-    }
-    let holders = analysis.sites_among(Status::HeldThen, Sort::Bytes, |it| it.detail == *detail);
+    text.extend(
+        analysis.sites_of([request], Sort::Bytes).iter().map(|site| refused(analysis, site)),
+    );
+    let holders = analysis.sites_of(holders, Sort::Bytes);
     if !holders.is_empty() {
         let rows = list(&holders, |site| format!("{:>13}", size(site.numbers.bytes)));
         text += &format!("  {BOLD}Held at that moment{BOLD:#}\n{rows}");
@@ -77,7 +79,7 @@ fn ending(analysis: &Analysis<'_>, last @ Entry { kind, detail, .. }: &Entry) ->
 
 fn refused(analysis: &Analysis<'_>, site: &Site<'_>) -> String {
     let member = site.members[0];
-    let frames = member.entry.stack.iter().map(|id| analysis.frames[id.index()]);
+    let frames = member.stack.frames.iter().map(|id| analysis.frames[id.index()]);
     let mut text = format!("    at {BOLD}{}{BOLD:#}  {}\n", site.function, site.place());
     if let Some(callee) = frames.clone().take(member.depth).next_back() {
         text += &format!("    in its call to {}\n", callee.function);
@@ -90,7 +92,7 @@ fn refused(analysis: &Analysis<'_>, site: &Site<'_>) -> String {
         );
     }
     let (is_covered, aborts) =
-        (!member.entry.scope.is_empty(), site.on_failure == OnFailure::Aborts);
+        (!member.stack.scope.is_empty(), site.on_failure == OnFailure::Aborts);
     text += &match (is_covered, aborts) {
         (true, true) => "  It is inside a scope, but it aborts on failure.\n".into(),
         (true, false) => {

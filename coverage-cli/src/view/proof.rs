@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use crate::analysis::Analysis;
 use crate::console::{BAD, BOLD, DIM, NOTICE};
-use crate::input::verdicts::{Campaign, Tried};
 use crate::site_name;
+use crate::verdicts::{Campaign, Tried};
 use crate::words::{counted, size};
 
 fn advice(tried: &Tried) -> String {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use retry_coverage::format::frame::dependency;
 
 use crate::analysis::Analysis;
-use crate::input::checkout::Checkout;
+use crate::project::checkout::Checkout;
 
 pub struct Repository {
     checkout: Option<Checkout>,

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use crate::model::Class;
 use anyhow::Result;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use retry_coverage::format::row::Status;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
@@ -48,7 +48,7 @@ pub fn write<'a>(
     doubts: &[&String],
     path: &Path,
 ) -> Result<()> {
-    let rule = |status: Status, short: &str, help: &str| json!({ "id": status.name(), "shortDescription": { "text": short }, "fullDescription": { "text": short }, "help": { "text": help } });
+    let rule = |status: Class, short: &str, help: &str| json!({ "id": status.name(), "shortDescription": { "text": short }, "fullDescription": { "text": short }, "help": { "text": help } });
     let problems = analysis
         .health
         .problems
@@ -61,9 +61,9 @@ pub fn write<'a>(
             "name": "retry-coverage",
             "version": env!("CARGO_PKG_VERSION"),
             "rules": [
-                rule(Status::Uncovered, "Allocation outside every retry scope", "If it fails, the job dies. Each result says how to cover it."),
-                rule(Status::Leaked, "Labelled memory that was live at exit", "Free it when its query ends, or allocate it outside the label."),
-                rule(Status::AbortsInScope, "Allocation inside a retry scope that aborts on failure", &format!("No retry can help. To fix it, {BE_FALLIBLE}.")),
+                rule(Class::Uncovered, "Allocation outside every retry scope", "If it fails, the job dies. Each result says how to cover it."),
+                rule(Class::Leaked, "Labelled memory that was live at exit", "Free it when its query ends, or allocate it outside the label."),
+                rule(Class::AbortsInScope, "Allocation inside a retry scope that aborts on failure", &format!("No retry can help. To fix it, {BE_FALLIBLE}.")),
             ],
         } },
         "invocations": [{ "executionSuccessful": analysis.health.is_complete() && doubts.is_empty(), "toolExecutionNotifications": problems.collect::<Vec<_>>() }],
@@ -93,7 +93,7 @@ fn result(
         size(numbers.bytes),
         size(numbers.max_bytes),
     );
-    let text = if *status == Status::Uncovered {
+    let text = if *status == Class::Uncovered {
         format!("{text}. To cover it, {}.", cover(site))
     } else {
         text
@@ -105,7 +105,7 @@ fn result(
         json!({ "artifactLocation": { "uri": utf8_percent_encode(&path, NOT_IN_PATH).to_string() }, "region": { "startLine": line.unwrap_or(1) } })
     };
     let worst = site.members[0];
-    let callers = worst.entry.stack[worst.depth..]
+    let callers = worst.stack.frames[worst.depth..]
         .iter()
         .take(FRAMES)
         .rev()

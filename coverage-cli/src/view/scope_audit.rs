@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::analysis::identity::canonical;
 use crate::analysis::scope_audit::{ScopeAudit, scope_audits};
 use crate::console::{BOLD, DIM};
-use crate::input::dataset::Dataset;
+use crate::model::Run;
 use crate::site_name::place;
 use crate::words::{counted, size};
 
@@ -18,7 +18,7 @@ pub struct AuditRow {
     unspillable: String,
 }
 
-pub fn rows(data: &Dataset) -> Vec<AuditRow> {
+pub fn rows(data: &Run) -> Vec<AuditRow> {
     scope_audits(data).iter().map(row).collect()
 }
 
@@ -39,7 +39,7 @@ fn row(audit: &ScopeAudit<'_>) -> AuditRow {
 }
 
 /// Empty if no scope is audited. Without a pool, it only counts them.
-pub fn text(data: &Dataset, top: usize) -> String {
+pub fn text(data: &Run, top: usize) -> String {
     let audits = scope_audits(data);
     let count =
         |can_split| audits.iter().filter(|it| it.can_split == Some(can_split)).count() as u64;

@@ -1,7 +1,7 @@
 //! The ranked table in the terminal.
 
 use retry_coverage::format::KINDS;
-use retry_coverage::format::row::{OnFailure, Status};
+use retry_coverage::format::row::OnFailure;
 
 use super::listing::Listing;
 use super::proof::Levels;
@@ -21,6 +21,11 @@ pub fn report(analysis: &Analysis<'_>, listing: &Listing) -> String {
     if !analysis.health.is_complete() {
         text += &format!(
             "{BAD}INCOMPLETE{BAD:#}: data is missing, and the warnings say why. {DOUBT}\n\n"
+        );
+    }
+    if !analysis.health.judged {
+        text += &format!(
+            "{BAD}NOT JUDGED{BAD:#}: the project is not here, so test code and path dependencies count as the product's.\n\n"
         );
     }
     if let processes @ 1.. = analysis.health.processes {
@@ -93,8 +98,8 @@ pub fn report(analysis: &Analysis<'_>, listing: &Listing) -> String {
     }
     text.extend(Levels::of(analysis).map(|levels| format!("{BOLD}{}{BOLD:#}\n\n", levels.line)));
     text += &limit::refusals(analysis);
-    text += &super::scope_audit::text(analysis.data, top);
-    let nested = analysis.data.with_status(Status::Nested).count() as u64;
+    text += &super::scope_audit::text(analysis.run, top);
+    let nested = analysis.run.nested.len() as u64;
     if nested > 0 {
         text += &format!(
             "{} opened inside another; the report lists them.\n",

@@ -1,8 +1,9 @@
 //! Real changes to a real crate, judged against a baseline and against a Git revision.
 
 use std::fs;
+use std::sync::LazyLock;
 
-use crate::support::{Cmd, Sandbox, build_tests};
+use crate::support::{Cmd, Sandbox, build_unedited_tests};
 
 const ENGINE: &str = r#"use std::hint::black_box;
 use retry_coverage::{Kind, ignore, record_alloc, record_free};
@@ -60,14 +61,22 @@ fn git(sandbox: &Sandbox, words: &str) -> Cmd {
 }
 
 fn record(sandbox: &Sandbox, source: &str) {
-    build_tests(sandbox, source, &["-Awarnings"]);
+    build_unedited_tests(sandbox, source, &["-Awarnings"]);
     sandbox.cli("run -- ./tests").exits(0);
 }
 
+/// A checkout of [`ENGINE`], with its recording and its baseline. It is built once, and then copied.
 fn committed() -> Sandbox {
+    static FIRST: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
+        let sandbox = Sandbox::new();
+        record(&sandbox, ENGINE);
+        sandbox.cli("baseline out.csv -o base.toml").exits(0);
+        ["src/lib.rs", "Cargo.toml", "base.toml", "out.csv"]
+            .map(|it| (it.into(), sandbox.read(it)))
+            .into()
+    });
     let sandbox = Sandbox::new();
-    record(&sandbox, ENGINE);
-    sandbox.cli("baseline out.csv -o base.toml").exits(0);
+    FIRST.iter().for_each(|(name, text)| sandbox.write(name, text));
     for words in ["init -q", "add src base.toml Cargo.toml", "commit -qm first"] {
         git(&sandbox, words).exits(0);
     }
@@ -174,6 +183,7 @@ fn a_site_that_moved_into_a_scope_and_still_aborts_is_not_fixed() {
 #[test]
 fn a_run_that_lacks_evidence_gets_no_verdict_and_empties_no_baseline() {
     let sandbox = committed();
+    record(&sandbox, ENGINE);
     let baseline = sandbox.read("base.toml");
     let has_no_verdict = |cause: &str| {
         sandbox
@@ -275,7 +285,7 @@ fn changed_from(before: &[(&str, &str)], after: &[(&str, &str)]) -> Sandbox {
 }
 
 #[test]
-fn a_common_line_that_goes_in_one_place_does_not_excuse_its_twin_in_another() {
+fn a_common_line_that_goes_in_one_place_does_not_excuse_its_like_in_another() {
     let old = "fn unused() -> usize { let all: Vec<u8> = (0..9)\n.collect();\nall.len() }";
     let new = "let wide: Vec<u64> = value.iter().map(|&it| it.into())\n.collect();";
     changed_from(&[("// items", old)], &[("// more", new)])

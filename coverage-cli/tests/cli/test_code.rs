@@ -1,8 +1,6 @@
 //! Test code is told from the product's by its attributes and Cargo's targets, and listed apart.
 
-use std::path::Path;
-
-use crate::support::{Report, Sandbox, build_tests};
+use crate::support::{Project, Report, Sandbox, build_tests};
 
 const LIBRARY: &str = r##"
 use std::hint::black_box;
@@ -111,7 +109,8 @@ fn attributes_decide_whatever_a_module_is_called_and_the_csv_remembers() {
 #[test]
 fn integration_tests_and_doctests_are_test_code() {
     let sandbox = Sandbox::new();
-    build_tests(&sandbox, "", &[]);
+    let declared = "[workspace]\n[[test]]\nname = 'declared'\npath = 'suite/declared.rs'";
+    let project = Project::new(&sandbox, "", declared);
     let own = "std::hint::black_box(vec![0_u8; 500]); engine::product();";
     sandbox.write(
         "src/lib.rs",
@@ -123,20 +122,8 @@ fn integration_tests_and_doctests_are_test_code() {
     let test =
         format!("retry_coverage::install!();\nfn aid() {{ {own} }}\n#[test] fn it() {{ aid() }}");
     sandbox.write("suite/declared.rs", &test);
-    std::fs::remove_file(sandbox.path("tests")).unwrap();
     sandbox.write("tests/found.rs", &test);
-    sandbox.write(
-        "Cargo.toml",
-        sandbox.read("Cargo.toml") + "[[test]]\nname = 'declared'\npath = 'suite/declared.rs'\n",
-    );
-    let turn = std::fs::File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects.lock"))
-        .unwrap();
-    turn.lock().unwrap();
-    let run = sandbox
-        .cli("run --")
-        .args([env!("CARGO"), "test", "--offline"])
-        .env("CARGO_INCREMENTAL", "0");
-    run.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects")).exits(0);
+    project.cli("run --").args([env!("CARGO"), "test"]).exits(0);
     let report = sandbox.report("out.csv");
     assert_eq!(names(&report, false), ["engine::product"]);
     assert_eq!(report.figures("engine::product"), [3, 300]);

@@ -213,8 +213,9 @@ impl Journal {
                 check(progress.test <= names)?;
                 let index = progress.key.checked_sub(1)? as usize;
                 let tests = [self.keys.get(index)?.test, progress.test];
-                self.keys[index].test =
-                    tests.into_iter().max_by_key(|&test| super::row::test_rank(self.name(test)))?;
+                self.keys[index].test = tests
+                    .into_iter()
+                    .max_by_key(|&test| super::test_name::test_rank(self.name(test)))?;
                 self.keys[index].refused |= progress.refused;
                 latest.insert((progress.key, progress.table), progress.requests);
             }

@@ -1,10 +1,10 @@
 //! Telling the probes and the accounting of a block that is known by its address.
 
 use crate::Kind;
+use crate::format::entry_section;
 use crate::recorder::accounting::{self, MOST_BYTES, is_counted};
 use crate::recorder::probes::{refusal, tracking};
 use crate::recorder::runtime::mode;
-use crate::symbols::entry_section;
 
 /// A request, with no address if it failed.
 #[inline(never)]

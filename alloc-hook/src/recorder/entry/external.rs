@@ -2,12 +2,12 @@
 
 use super::{blocks, cuda};
 use crate::ambient::{Ambient, ScopeOrigin};
+use crate::format::entry_section;
 use crate::preloaded::Ask;
 use crate::recorder::accounting::{self, Misuse, is_counted};
 use crate::recorder::probes::{injection, refusal};
 use crate::recorder::runtime::mode;
 use crate::recorder::unwind;
-use crate::symbols::entry_section;
 use crate::{Kind, OutOfMemory};
 
 #[inline(never)]

@@ -9,6 +9,7 @@ use std::ptr;
 
 use super::{cuda, forward};
 use crate::ambient::Ambient;
+use crate::format::entry_section;
 use crate::preloaded::Ask;
 use crate::recorder::accounting::charge::{self, Request};
 use crate::recorder::accounting::ownership::{Trailer, trailer};
@@ -19,7 +20,6 @@ use crate::recorder::registry::KeyId;
 use crate::recorder::runtime::mode::{self, Mode, Wanted};
 use crate::recorder::runtime::own_memory::OwnMemory;
 use crate::recorder::runtime::{guard, settings};
-use crate::symbols::entry_section;
 use crate::{Kind, preloaded};
 
 /// `is_malloc` says that `inner` is the system's `malloc`, whose blocks other code may also hand out.

@@ -1,5 +1,7 @@
 //! Starting the recorder at the first allocation, and finishing it at exit.
 
+#[cfg_attr(retry_coverage_preload, path = "no_csv.rs")]
+mod csv;
 mod finish;
 mod start;
 

@@ -5,15 +5,13 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use crate::Kind;
 use crate::ambient::Ambient;
-use crate::format::journal::Journal;
+use crate::format::children::Question;
 use crate::preloaded::{Ask, Source};
 use crate::recorder::accounting::charge::{self, Request};
 use crate::recorder::accounting::{budget, thread};
 use crate::recorder::registry::{self, KeyId};
 use crate::recorder::runtime::{guard, mode, settings};
-use crate::recorder::sys::loader;
 use crate::recorder::unwind;
-use crate::symbols::{self, Symbols};
 
 struct Progress {
     /// The keys up to this one are known to be test code's or not.
@@ -83,7 +81,7 @@ pub(super) fn too_late(kind: Kind) {
     }
 }
 
-/// Finds out which keys are test code's. That reads the program's debug info, so it waits until
+/// Asks the command which keys are test code's. That is slow, so it waits until
 /// the answer could matter: `asker` is new, or the new keys hold as much as the `excess`.
 fn exempt_tests(asker: KeyId, excess: u64) -> Option<()> {
     let judged = LIMIT.judged.load(Relaxed);
@@ -91,21 +89,14 @@ fn exempt_tests(asker: KeyId, excess: u64) -> Option<()> {
         let new = (judged + 1..=writer.keys().len() as u32).map(|key| budget().held_by(KeyId(key)));
         (asker.0 > judged || new.sum::<u64>() >= excess).then(|| writer.path().to_owned())
     })?;
-    guard::run_locking(|| {
-        let journal = Journal::read(&path).ok()?;
-        let symbols =
-            Symbols::of(std::slice::from_ref(&journal), &loader::spare_paths(), |_, _| ());
-        let nodes = symbols.of_nodes(&journal);
-        for (key, counted) in (1..).zip(&journal.keys).skip(judged as usize) {
-            if counted
-                .key
-                .subject
-                .stack()
-                .is_some_and(|leaf| symbols::is_fixture(&journal, &nodes, leaf))
-            {
-                budget().exempt(counted.key.kind, KeyId(key));
-            }
-        }
-        Some(_ = LIMIT.judged.fetch_max(journal.keys.len() as u32, Relaxed))
-    })
+    let answer = guard::run_locking(|| registry::command::ask(Question::TestKeys, &path))?;
+    let of_tests = (1..).zip(&answer).skip(judged as usize).filter(|(_, is_test)| **is_test == 1);
+    for (key, _) in of_tests {
+        let kind = registry::with_writer(|writer| Some(writer.keys().get(key as usize - 1)?.kind))?;
+        guard::run_locking(|| {
+            budget().exempt(kind, KeyId(key));
+            Some(())
+        });
+    }
+    Some(_ = LIMIT.judged.fetch_max(answer.len() as u32, Relaxed))
 }

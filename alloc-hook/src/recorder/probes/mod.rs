@@ -1,11 +1,14 @@
 //! Looking at requests, or failing them, on behalf of a test, of `inject` or of a memory limit.
 
+#[cfg(feature = "recorder")]
 mod fallible;
 pub mod injection;
 mod limit;
 pub mod refusal;
+#[cfg(feature = "recorder")]
 mod site_names;
 mod tracker;
 pub mod tracking;
 
+#[cfg(feature = "recorder")]
 pub use site_names::name_sites;

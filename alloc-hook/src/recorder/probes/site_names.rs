@@ -31,7 +31,7 @@ pub fn name_sites(stacks: &[&[usize]]) -> Vec<String> {
 fn name(journal: &Journal, symbols: &Symbols, leaves: &[NodeId]) -> Vec<String> {
     let nodes = symbols.of_nodes(journal);
     let is_own = |text: &&str| match Frame::parse(text) {
-        Frame { file: Some(file), .. } => dependency(file).is_none(),
+        Frame { file: Some(file), .. } => dependency(file).is_none() && !file.starts_with('/'),
         Frame { function, .. } => !frame::is_toolchain_name(function),
     };
     let site = |stack: String| {

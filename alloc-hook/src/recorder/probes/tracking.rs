@@ -7,7 +7,6 @@ use std::sync::Once;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::fallible::FallibleCalls;
 use super::tracker::Tracker;
 pub use super::tracker::{Reach, Rule, Seen, Tally};
 use crate::ambient::{Ambient, TrackerId};
@@ -31,17 +30,15 @@ struct Trackers {
 
 struct Tracking {
     trackers: Lock<Trackers>,
-    fallible_calls: FallibleCalls,
     /// How many open trackers reach the whole process.
     process_wide: AtomicUsize,
     /// Tracking works with recording off, and then nothing else notices a fork.
     fork_handler: Once,
 }
 
-/// A tracker is in here while its closure runs. The trackers and the calls each have a lock.
+/// A tracker is in here while its closure runs.
 static TRACKING: Tracking = Tracking {
     trackers: Lock::new(Trackers { open: Vec::new(), outers: Vec::new() }),
-    fallible_calls: FallibleCalls::new(),
     process_wide: AtomicUsize::new(0),
     fork_handler: Once::new(),
 };
@@ -126,7 +123,9 @@ pub fn refusal(fallible: Fallible) -> Option<Cause> {
     locked(|trackers| trackers.armed(ambient).map(drop))?;
     unwind::settle();
     let ambient = Ambient::current();
-    (fallible == Fallible::Yes || TRACKING.fallible_calls.is_request_fallible()).then_some(())?;
+    // The preload library has no symbolizer, and no tracker either: a program's own copy runs those.
+    #[cfg(feature = "recorder")]
+    (fallible == Fallible::Yes || super::fallible::is_request_fallible()).then_some(())?;
     locked(|trackers| {
         let tracker = trackers.armed(ambient)?;
         tracker.seen.fallible += 1;

@@ -3,9 +3,9 @@
 //! Each thing is written to the journal when it gets its number. Finding a number takes no
 //! lock, and giving one does.
 
+pub mod command;
 mod frame_address;
 mod journal_file;
-pub mod keeper;
 mod numbering;
 mod permanent;
 mod tag;

@@ -6,9 +6,9 @@ use std::num::NonZeroU64;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use super::command;
 use super::frame_address::FrameAddress;
 use super::journal_file::JournalFile;
-use super::keeper;
 use super::permanent::PermanentModules;
 use super::tag::{Cover, Meaning, Tag};
 use super::writer::{KeyId, Writer};
@@ -199,7 +199,7 @@ pub fn frame_address(address: usize) -> Option<FrameAddress> {
     let Some((bias, module)) = found else { return Some(FrameAddress::UNKNOWN) };
     let fingerprint = foldhash::quality::FixedState::default().hash_one(&module);
     if REGISTRY.modules.get(fingerprint, 0).is_none() {
-        guard::run(|| keeper::hand_over(module.path.as_ref(), module.path.as_ref()));
+        guard::run(|| command::hand_over(module.path.as_ref(), module.path.as_ref()));
     }
     let number = number(&REGISTRY.modules, (fingerprint, 0), |writer| writer.add_module(module))?;
     Some(FrameAddress::numbered(number, (address - bias) as u64))

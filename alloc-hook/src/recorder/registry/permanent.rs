@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use super::keeper;
+use super::command;
 use crate::format::journal::Module;
 use crate::preloaded::IS_LIBRARY;
 use crate::recorder::sys::loader::{self, each_loaded};
@@ -49,7 +49,7 @@ impl PermanentModules {
             .unzip();
         self.0.get_or_init(|| modules);
         let hand_over = |(module, readable): (Module, PathBuf)| {
-            keeper::hand_over(module.path.as_ref(), &readable);
+            command::hand_over(module.path.as_ref(), &readable);
             module
         };
         descriptions.into_iter().map(hand_over).collect()

@@ -15,4 +15,5 @@ pub mod peek;
 pub mod process;
 pub mod stack;
 pub mod thread;
+pub mod unwinder;
 pub mod worker;

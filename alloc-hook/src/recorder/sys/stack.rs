@@ -1,7 +1,6 @@
 //! Stacks: one of our own to run on, and what lies on the thread's.
 
 use std::cell::Cell;
-use std::ffi::{c_int, c_void};
 use std::{mem, ptr};
 
 use memmap2::{MmapMut, MmapOptions};
@@ -168,30 +167,6 @@ unsafe extern "C" fn switch(work: &mut Work<'_>, top: *mut u8) {
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 unsafe fn switch(work: &mut Work<'_>, top: *mut u8) {
     enter(work, top);
-}
-
-/// Whether one of the nearest callers is a signal handler. Does not allocate.
-pub fn is_in_signal_handler() -> bool {
-    type Visit = extern "C" fn(*mut c_void, &mut Search) -> c_int;
-    #[repr(C)]
-    struct Search {
-        frames_left: u32,
-        interrupted: c_int,
-    }
-    unsafe extern "C" {
-        fn _Unwind_Backtrace(visit: Visit, search: &mut Search) -> c_int;
-        fn _Unwind_GetIPInfo(frame: *mut c_void, interrupted: &mut c_int) -> usize;
-    }
-    extern "C" fn visit(frame: *mut c_void, search: &mut Search) -> c_int {
-        // SAFETY: the frame is the unwinder's, and lasts through this call.
-        unsafe { _Unwind_GetIPInfo(frame, &mut search.interrupted) };
-        search.frames_left -= 1;
-        (search.interrupted != 0 || search.frames_left == 0).into()
-    }
-    let mut search = Search { frames_left: 64, interrupted: 0 };
-    // SAFETY: `visit` takes the argument for what it is.
-    unsafe { _Unwind_Backtrace(visit, &mut search) };
-    search.interrupted != 0
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Unwinding with the `backtrace` crate, which handles every frame that the system's unwinder does.
+//! Unwinding with the system's unwinder, which handles every frame that an exception can pass.
 
 #![allow(unsafe_code)]
 
@@ -8,6 +8,7 @@ use crate::ambient::{Ambient, marker};
 use crate::format::journal::NodeId;
 use crate::recorder::registry::{self, FrameAddress};
 use crate::recorder::runtime::guard;
+use crate::recorder::sys::unwinder;
 
 /// Room for the unwinder's own frames, which come first.
 const SPARE_FRAMES: usize = 32;
@@ -24,9 +25,9 @@ impl Stack {
     pub fn current() -> Option<Self> {
         guard::run(|| {
             let (mut addresses, mut pointers) = (Vec::with_capacity(120), Vec::with_capacity(120));
-            each_frame(|frame| {
-                addresses.push(frame.ip().addr());
-                pointers.push(frame.sp().expose_provenance());
+            each_frame(|address, pointer| {
+                addresses.push(address);
+                pointers.push(pointer);
             });
             Some(Self { addresses, pointers })
         })
@@ -65,20 +66,18 @@ pub fn number(addresses: &[usize]) -> Option<NodeId> {
 /// Innermost first, and more than are kept if the stack is too deep. Needs the reentrancy guard.
 pub fn return_addresses() -> Vec<usize> {
     let mut frames = Vec::with_capacity(120);
-    each_frame(|frame| frames.push(frame.ip().addr()));
+    each_frame(|address, _| frames.push(address));
     frames
 }
 
-fn each_frame(mut visit: impl FnMut(&backtrace::Frame)) {
+/// Gives each frame's return address and stack pointer.
+fn each_frame(mut visit: impl FnMut(usize, usize)) {
     let mut count = 0;
-    let collect = |frame: &backtrace::Frame| {
-        if !frame.ip().is_null() {
-            visit(frame);
+    unwinder::trace(&mut |frame| {
+        if frame.address != 0 {
+            visit(frame.address, frame.stack_pointer);
             count += 1;
         }
         count <= MOST_FRAMES + SPARE_FRAMES
-    };
-    // SAFETY: on Linux this is `_Unwind_Backtrace`, which is thread-safe. The synchronised form
-    // takes a lock that the program holds while it takes a backtrace of its own.
-    unsafe { backtrace::trace_unsynchronized(collect) };
+    });
 }

@@ -31,6 +31,12 @@ pub fn demangle(name: &str) -> Option<String> {
     }
 }
 
+/// Whether a symbol names a function better than debug info does.
+pub fn says_more(symbol: &str, in_debug_info: Option<&str>) -> bool {
+    let is_bare = |name: &str| mangling(name) == Mangling::None;
+    in_debug_info.is_none_or(|name| is_bare(name) && !is_bare(symbol) && demangle(symbol).is_some())
+}
+
 /// A symbol of C or C++ without its version, and without what GCC adds to a copy or a part of a
 /// function, such as `.isra.0` or `.cold`.
 pub fn without_suffix(symbol: &str) -> &str {

@@ -13,7 +13,7 @@ use crate::symbols::{Role, Symbols};
 pub fn fill_in(journal: &Journal, symbols: &Symbols, rows: &mut [Row<'_>]) {
     let mut is_in_harness = vec![false];
     for (node, symbols) in journal.nodes.iter().zip(symbols.of_nodes(journal)) {
-        let is_here = symbols.iter().any(|symbol| symbol.role == Role::Harness);
+        let is_here = symbols.into_iter().any(|symbol| symbol.role == Role::Harness);
         is_in_harness.push(is_here || is_in_harness[node.parent.0 as usize]);
     }
     let in_harness = journal.keys.iter().filter(|counted| {
@@ -37,9 +37,7 @@ fn program(journal: &Journal, symbols: &Symbols) -> Option<String> {
     let path = Path::new(&journal.modules.first()?.path);
     // A doctest is gone once it has run.
     (!path.to_string_lossy().contains("rustdoctest")).then_some(())?;
-    let root = symbols.program(journal).and_then(|program| program.paths.root());
-    let inside = root.and_then(|root| path.strip_prefix(root).ok());
-    let program = match inside {
+    let program = match path.strip_prefix(symbols.root(journal)).ok() {
         Some(inside) => format!("./{}", inside.display()),
         None if typed.contains('/') => path.display().to_string(),
         None => typed.clone(),

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::holdings::most_held;
+use super::high_water::most_held;
 use crate::Kind;
 use crate::format::frame::{Frame, SEPARATOR};
 use crate::format::function::canonical;
 use crate::format::journal::{Counted, Journal, ScopeId, Subject};
-use crate::format::row::{Numbers, OnFailure, REFUSED, Row, Status, test_rank};
+use crate::format::row::{Numbers, OnFailure, REFUSED, Row, Status};
+use crate::format::test_name::test_rank;
 use crate::symbols::stack::{SMALL, is_bulky};
 use crate::symbols::{Role, Stack, Symbols};
 
@@ -121,16 +122,13 @@ impl<'a> Rows<'a> {
                 text,
                 String::new(),
             );
-            let (row, _) = self.row(identity, stack, counted);
+            let (row, _) = self.row(identity, counted);
             row.numbers.add(numbers);
         }
         let on_failure = stack.map_or(OnFailure::Unknown, |stack| stack.on_failure);
         let [text, scope] = [stack, scope].map(|stack| stack.map(Stack::text).unwrap_or_default());
-        let (row, keys) = self.row(
-            (counted.key.kind, status, counted.key.label, on_failure, text, scope),
-            stack,
-            counted,
-        );
+        let (row, keys) = self
+            .row((counted.key.kind, status, counted.key.label, on_failure, text, scope), counted);
         row.numbers.add(numbers(counted));
         if counted.refused {
             row.detail = REFUSED.into();
@@ -138,12 +136,7 @@ impl<'a> Rows<'a> {
         keys.push(key);
     }
 
-    fn row(
-        &mut self,
-        identity: Identity,
-        stack: Option<&Stack<'_>>,
-        counted: &Counted,
-    ) -> &mut Grouped<'a> {
+    fn row(&mut self, identity: Identity, counted: &Counted) -> &mut Grouped<'a> {
         let (journal, order, (kind, status, label, on_failure, ..)) =
             (self.journal, self.merged.len(), &identity);
         let first = Row {
@@ -152,7 +145,6 @@ impl<'a> Rows<'a> {
             label: journal.name(*label),
             package: &journal.process.package,
             on_failure: *on_failure,
-            test_frames: stack.map(Stack::test_frames).unwrap_or_default(),
             ..Row::event(*status, "")
         };
         let (_, grouped) = self.merged.entry(identity).or_insert((order, (first, Vec::new())));
@@ -173,22 +165,22 @@ impl<'a> Rows<'a> {
 
 /// The keys of each function that could be a site, by the frames at which they pass through it.
 #[derive(Default)]
-struct Functions<'s>(HashMap<(Kind, Status, &'s str, &'s Option<String>), Vec<usize>>);
+struct Functions<'s>(HashMap<(Kind, Status, &'s str), Vec<usize>>);
 
 impl<'s> Functions<'s> {
     fn add(&mut self, key: usize, kind: Kind, status: Status, stack: &Stack<'s>) {
         let frames = stack.innermost_of_each_package().into_iter();
         for frame in frames.filter(|frame| frame.role == Role::Program) {
-            self.0.entry((kind, status, &frame.text, &frame.impl_header)).or_default().push(key);
+            self.0.entry((kind, status, &frame.text)).or_default().push(key);
         }
     }
 
     fn into_rows<'a>(self) -> impl Iterator<Item = Grouped<'a>> {
         let mut functions = BTreeMap::<_, (BTreeSet<&str>, Vec<usize>)>::new();
-        for ((kind, status, text, header), keys) in self.0 {
+        for ((kind, status, text), keys) in self.0 {
             let Frame { function, file, .. } = Frame::parse(text);
             let (frames, all) =
-                functions.entry((kind, status, file, canonical(function), header)).or_default();
+                functions.entry((kind, status, file, canonical(function))).or_default();
             frames.insert(text);
             all.extend(keys);
         }

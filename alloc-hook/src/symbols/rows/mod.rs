@@ -1,25 +1,63 @@
 //! Turning one process's journal into rows.
 
 mod commands;
-mod holdings;
+mod high_water;
 mod key_rows;
+mod programs;
 mod refusals;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+use std::{fs, io};
 
 use crate::Kind;
-use crate::format::frame::SEPARATOR;
-use crate::format::journal::{Journal, Residency, Timeline};
+use crate::format::append::append;
+use crate::format::journal::{self, Journal, Residency, Timeline};
 use crate::format::row::{Numbers, Row, Status};
-use crate::symbols::{Flaw, Stack, Symbols, evidence};
-pub use refusals::is_fixture;
+use crate::symbols::{Defect, Stack, Symbols, name_tests};
+
+/// Appends the rows of an ended process to a CSV, and deletes its journal. `spares` are as for
+/// [`Symbols::of`], and `ran` as for [`fact_rows`]. `confirm` may still refuse once the symbols are resolved.
+pub fn turn_into_rows(
+    path: &Path,
+    csv: &Path,
+    spares: &[PathBuf],
+    ran: Option<SystemTime>,
+    confirm: impl FnOnce() -> io::Result<()>,
+) -> io::Result<()> {
+    let mut journal = Journal::read(path)?;
+    let symbols = Symbols::of(std::slice::from_ref(&journal), spares, |_, _| ());
+    name_tests(&mut journal, &symbols);
+    confirm()?;
+    let mut rows = rows(&journal, &symbols, ran);
+    // A kill before the journal is gone leaves both. The id tells a reader that they are one.
+    rows[0].test = journal::id_of(path).unwrap_or_default();
+    append(csv, &rows)?;
+    fs::remove_file(path)
+}
+
+/// What a reader needs in order to judge a process's stacks: where its Rust was compiled, and when it
+/// ran, unless that was just now.
+pub fn fact_rows(
+    journal: &Journal,
+    symbols: &Symbols,
+    ran: Option<SystemTime>,
+) -> Vec<Row<'static>> {
+    let folders = symbols.build_folders(journal).into_iter();
+    let folders = folders.map(|it| Row::event(Status::BuiltIn, it.to_string_lossy().into_owned()));
+    let micros = ran.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map(|it| it.as_micros());
+    // With its unit, so that no spreadsheet rounds it.
+    let time = micros.map(|micros| Row::event(Status::RanAt, format!("{micros}us")));
+    folders.chain(time).map(|row| Row { root: symbols.root(journal).into(), ..row }).collect()
+}
 
 /// The process's rows. `started` is first and `finished` last, so a file cut between two rows shows.
-pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols) -> Vec<Row<'a>> {
+pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols, ran: Option<SystemTime>) -> Vec<Row<'a>> {
     let mut rows = vec![Row::event(Status::Started, journal.process.package.as_str())];
+    rows.extend(journal.root.as_ref().map(|_| Row::event(Status::Preloaded, "")));
+    rows.extend(fact_rows(journal, symbols, ran));
     rows.extend(journal.losses().map(|loss| Row::event(Status::Incomplete, loss)));
-    rows.extend(flaws(journal, symbols));
+    rows.extend(defects(journal, symbols));
     for note in &journal.notes {
         let status = if note.incomplete { Status::Incomplete } else { Status::Warning };
         let numbers = Numbers { count: note.count, ..Numbers::default() };
@@ -50,7 +88,6 @@ pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols) -> Vec<Row<'a>> {
         rows.push(Row {
             kind: held.kind,
             call_stack: stack.text().into(),
-            test_frames: stack.test_frames(),
             numbers: Numbers {
                 count: 1,
                 bytes,
@@ -64,8 +101,7 @@ pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols) -> Vec<Row<'a>> {
             ..Row::event(Status::Leaked, "")
         });
     }
-    rows.extend(evidence::rows(journal, symbols));
-    rows.extend(impl_rows(journal, symbols));
+    rows.extend(programs::rows(journal, symbols));
     rows.extend(key_rows::of(journal, symbols));
     let program = journal.modules.first().map_or("", |program| file_name(&program.path));
     rows.extend(refusals::rows(
@@ -74,26 +110,16 @@ pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols) -> Vec<Row<'a>> {
         &format!("{program}, process {}", journal.process.pid),
     ));
     commands::fill_in(journal, symbols, &mut rows);
+    let root = symbols.root(journal);
+    for row in rows.iter_mut().filter(|row| !row.call_stack.is_empty() || !row.scope.is_empty()) {
+        row.root = root.clone().into();
+    }
     rows.push(if journal.finished {
         Row::event(Status::Finished, "")
     } else {
         Row::event(Status::Killed, program)
     });
     rows
-}
-
-/// For each `impl` header that is a part of its functions' identity, the frames written under it.
-pub fn impl_rows<'a>(journal: &Journal, symbols: &Symbols) -> impl Iterator<Item = Row<'a>> {
-    let mut frames = BTreeMap::<_, BTreeSet<_>>::new();
-    for symbol in symbols.of_nodes(journal).into_iter().flatten() {
-        if let Some(header) = &symbol.impl_header {
-            frames.entry(header).or_default().insert(symbol.text.as_str());
-        }
-    }
-    frames.into_iter().map(|(header, frames)| Row {
-        call_stack: Vec::from_iter(frames).join(SEPARATOR).into(),
-        ..Row::event(Status::Impl, header.clone())
-    })
 }
 
 fn file_name(path: &str) -> &str {
@@ -118,18 +144,20 @@ fn resident_row(journal: &Journal) -> Option<Row<'_>> {
     Some(Row { numbers, package, ..Row::event(Status::Resident, points.join(" ")) })
 }
 
-fn flaws<'a>(journal: &Journal, symbols: &Symbols) -> impl Iterator<Item = Row<'a>> {
+fn defects<'a>(journal: &Journal, symbols: &Symbols) -> impl Iterator<Item = Row<'a>> {
     journal.modules.iter().filter_map(|module| {
         let (name, is_program) = (file_name(&module.path), journal.program() == Some(module));
-        let flaw = symbols.flaw(module)?;
-        let status = match flaw {
-            _ if is_program && flaw.is_grave() => Status::Incomplete,
-            // Under `--preload`, any module may be the one that allocated.
-            Flaw::Changed | Flaw::OwnAllocator if journal.root.is_some() => Status::Incomplete,
-            _ if is_program || flaw == Flaw::Changed || journal.root.is_some() => Status::Warning,
-            // Libraries are usually shipped so, and only `--preload` knows which are the project's.
+        let defect = symbols.defect(journal, module)?;
+        let status = match defect {
+            _ if is_program && defect.is_grave() => Status::Incomplete,
+            // With preloading, any module may be the one that allocated.
+            Defect::Changed | Defect::OwnAllocator if journal.root.is_some() => Status::Incomplete,
+            _ if is_program || defect == Defect::Changed || journal.root.is_some() => {
+                Status::Warning
+            }
+            // Libraries are usually shipped so, and only the preload library is told which are the project's.
             _ => return None,
         };
-        Some(Row::event(status, format!("{name} {}", flaw.advice())))
+        Some(Row::event(status, format!("{name} {}", defect.advice())))
     })
 }

@@ -4,16 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::format::journal::{Journal, NodeId, Refusal};
 use crate::format::row::{Numbers, OnFailure, Row, Status};
-use crate::symbols::{Role, Stack, Symbol, Symbols};
-
-/// Whether a stack is test code's or the test harness's, and not the product's.
-pub fn is_fixture(journal: &Journal, nodes: &[&[Symbol]], leaf: NodeId) -> bool {
-    let mut frames = journal.stack(leaf).flat_map(|(node, _)| nodes[node]);
-    // Code without debug info may be the product's.
-    let decides =
-        |it: &&Symbol| it.role == Role::Harness || it.role == Role::Program && it.package.is_none();
-    frames.find(decides).is_some_and(|it| it.is_test || it.role == Role::Harness)
-}
+use crate::symbols::{Stack, Symbols};
 
 /// `process` tells this process's rows from those of others.
 pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols, process: &str) -> Vec<Row<'a>> {
@@ -42,7 +33,6 @@ pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols, process: &str) -> Vec<R
                 .map(|id| symbols.scope(journal, id).text)
                 .unwrap_or_default()
                 .into(),
-            test_frames: stack.test_frames(),
             ..Row::event(status, if status.is_note() { process.to_owned() } else { String::new() })
         }
     };

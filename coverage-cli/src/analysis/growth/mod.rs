@@ -14,7 +14,7 @@ use crate::words::size;
 use fit::Point;
 pub use fit::{Fit, Shape};
 
-pub struct Run<'a> {
+pub struct SizedRun<'a> {
     pub size: u64,
     pub analysis: Analysis<'a>,
 }
@@ -34,7 +34,7 @@ pub struct Trend<'a> {
 
 pub struct Growth<'a> {
     /// In order of size.
-    pub runs: &'a [Run<'a>],
+    pub runs: &'a [SizedRun<'a>],
     pub at: u64,
     /// The product's uncovered sites and those that abort in a scope, largest projection first.
     pub trends: Vec<Trend<'a>>,
@@ -43,9 +43,9 @@ pub struct Growth<'a> {
 }
 
 impl<'a> Growth<'a> {
-    pub fn of(runs: &'a [Run<'a>], at: u64) -> Self {
+    pub fn of(runs: &'a [SizedRun<'a>], at: u64) -> Self {
         let mut sites = IndexMap::<_, Vec<Option<&Site<'_>>>>::new();
-        for (index, Run { analysis, .. }) in runs.iter().enumerate() {
+        for (index, SizedRun { analysis, .. }) in runs.iter().enumerate() {
             for site in analysis.sites.iter().chain(&analysis.aborts) {
                 let found = sites.entry((site.kind, site.status, &site.id));
                 found.or_insert_with(|| vec![None; runs.len()])[index] = Some(site);
@@ -64,11 +64,11 @@ impl<'a> Growth<'a> {
 }
 
 /// That of the whole site, unless a fixed block on one line hides the growth of another.
-fn trend<'a>(runs: &[Run<'_>], found: &[Option<&'a Site<'a>>], at: u64) -> Option<Trend<'a>> {
+fn trend<'a>(runs: &[SizedRun<'_>], found: &[Option<&'a Site<'a>>], at: u64) -> Option<Trend<'a>> {
     let site = found.iter().rev().find_map(|site| *site)?;
     let fit = |(file, line), numbers_of: &dyn Fn(&Site<'_>) -> Option<Numbers>| {
         let numbers = Vec::from_iter(found.iter().map(|site| numbers_of((*site)?)));
-        let point = |(run, numbers): (&Run<'_>, &Option<Numbers>)| {
+        let point = |(run, numbers): (&SizedRun<'_>, &Option<Numbers>)| {
             let most = (*numbers)?.most_bytes.filter(|&most| most > 0)?;
             let block = (*numbers)?.max_bytes.unwrap_or(most).min(most);
             Some(Point { size: run.size as f64, most: most as f64, block: block as f64 })
@@ -97,8 +97,8 @@ fn trend<'a>(runs: &[Run<'_>], found: &[Option<&'a Site<'a>>], at: u64) -> Optio
 }
 
 /// What a site holds may fall as the input grows, if it begins to spill. What is allocated in all does not.
-fn out_of_order(pair: &[Run<'_>]) -> Option<String> {
-    let bytes = |run: &Run<'_>| {
+fn out_of_order(pair: &[SizedRun<'_>]) -> Option<String> {
+    let bytes = |run: &SizedRun<'_>| {
         KINDS.iter().map(|&kind| run.analysis.totals(kind).bytes()).fold(0, u64::saturating_add)
     };
     let [less, more] = [&pair[0], &pair[1]].map(bytes);
@@ -108,7 +108,7 @@ fn out_of_order(pair: &[Run<'_>]) -> Option<String> {
     ))
 }
 
-fn problems(Run { size, analysis }: &Run<'_>) -> Vec<String> {
+fn problems(SizedRun { size, analysis }: &SizedRun<'_>) -> Vec<String> {
     let mut found = analysis.health.problems.clone();
     let mut sites = analysis.sites.iter().chain(&analysis.aborts);
     if found.is_empty() && sites.any(Site::most_is_bound) {

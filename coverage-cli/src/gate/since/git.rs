@@ -7,8 +7,8 @@ use foldhash::HashSet;
 
 use super::{FileChange, Hunk};
 use crate::exit::Exit;
-use crate::input::checkout::is_source;
-use crate::input::git::git;
+use crate::project::checkout::is_source;
+use crate::project::git::git;
 use crate::{console, files};
 
 /// These override whatever the user's configuration does to a diff.

@@ -12,8 +12,8 @@ use foldhash::{HashMap, HashSet};
 
 use crate::analysis::Analysis;
 use crate::analysis::parts::{Part, method};
-use crate::input::checkout::Checkout;
-use crate::input::syntax::Syntax;
+use crate::project::checkout::Checkout;
+use crate::project::tokens::Syntax;
 
 #[derive(Default)]
 pub struct NewLines {
@@ -61,7 +61,7 @@ impl NewLines {
         let mut changes = git::changes(checkout.root(), revision, &in_stacks)?;
         // A line that leaves the tests for the product is new there.
         let files = |is_test| {
-            let frames = analysis.frames.iter().zip(&analysis.data.is_test);
+            let frames = analysis.frames.iter().zip(&analysis.run.is_test);
             HashSet::from_iter(
                 frames.filter(|(_, it)| **it == is_test).filter_map(|(frame, _)| frame.file),
             )

@@ -3,7 +3,7 @@
 //! `rows.len()` and `rows.to_vec()` differ in one name, and so do the two sides of a rename. So a
 //! name counts as renamed only if the change replaces it where it is declared.
 
-use crate::input::syntax::{Token, by_line, is_name, words};
+use crate::project::tokens::{Token, by_line, is_name, words};
 use crate::site_name::Language;
 
 /// How many removed lines of a hunk an added one is compared with.

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::renames::renamed;
 use super::{FileChange, Hunk};
-use crate::input::syntax::{Syntax, Token, by_line, words};
+use crate::project::tokens::{Syntax, Token, by_line, words};
 use crate::site_name::Language;
 
 /// Git may cut one reformatted statement into this many hunks, at lines that happen to be alike.

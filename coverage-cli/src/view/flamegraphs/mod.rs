@@ -7,7 +7,6 @@ use std::path::Path;
 use anyhow::Result;
 use retry_coverage::Kind;
 use retry_coverage::format::KINDS;
-use retry_coverage::format::row::Status;
 use retry_coverage_flamegraph::Caveats;
 
 use super::figures;
@@ -29,7 +28,7 @@ pub fn file_name(kind: Kind, ending: &str) -> String {
 
 /// The weights that some row has, bytes first.
 fn known_sorts(analysis: &Analysis<'_>, kind: Kind) -> Vec<Sort> {
-    let rows = || analysis.data.with_status(Status::Uncovered).filter(|entry| entry.kind == kind);
+    let rows = || analysis.run.uncovered.iter().filter(|stack| stack.kind == kind);
     let is_known = |sort: &Sort| {
         rows().next().is_none() || rows().any(|it| sort.weight(&it.figures()).is_some())
     };

@@ -4,16 +4,16 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::hash::BuildHasher;
 
+use crate::model::Class;
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use hashbrown::HashTable;
 use indexmap::{IndexMap, IndexSet};
 use retry_coverage::Kind;
-use retry_coverage::format::row::Status;
 use retry_coverage_flamegraph::{Frame, Profile, Unit, Weight};
 
 use crate::analysis::Analysis;
-use crate::input::dataset::{Entry, FrameId};
+use crate::model::{self, FrameId};
 use crate::settings::Sort;
 
 /// In the order of speedscope's and pprof's profiles.
@@ -89,21 +89,21 @@ impl<'a> Stacks<'a> {
         });
         let frames = Vec::from_iter(MARKS.into_iter().chain(known));
         let (mut all, mut widths) = (Vec::new(), vec![Vec::new(); sorts.len()]);
-        let stack = |entry: &'a Entry, depth: usize, part| Stack {
-            frames: &entry.stack,
+        let stack = |recorded: &'a model::Stack, depth: usize, part| Stack {
+            frames: &recorded.frames,
             shift: MARKS.len() as u32,
             depth: depth as u16,
             part,
         };
-        for site in analysis.with_tests(Status::Uncovered).filter(|site| site.kind == kind) {
+        for site in analysis.with_tests(Class::Uncovered).filter(|site| site.kind == kind) {
             let part = if analysis.is_apart(site.in_test) { Part::TestCode } else { Part::Product };
-            all.extend(site.members.iter().map(|it| stack(it.entry, it.depth, part)));
+            all.extend(site.members.iter().map(|it| stack(it.stack, it.depth, part)));
             widths.iter_mut().zip(sorts).for_each(|(all, &sort)| all.extend(site.widths(sort)));
         }
-        let foreign = || analysis.foreign.iter().filter(|entry| entry.kind == kind);
-        all.extend(foreign().map(|entry| stack(entry, 0, Part::Foreign)));
+        let foreign = || analysis.foreign.iter().filter(|it| it.kind == kind);
+        all.extend(foreign().map(|it| stack(it, 0, Part::Foreign)));
         for (widths, &sort) in widths.iter_mut().zip(sorts) {
-            let weights = foreign().map(|entry| sort.weight(&entry.figures()).unwrap_or(0));
+            let weights = foreign().map(|it| sort.weight(&it.figures()).unwrap_or(0));
             match sort {
                 Sort::Largest => widths.extend(
                     sort.divide(weights.max().unwrap_or(0), foreign().map(|it| it.figures())),

@@ -25,7 +25,7 @@ use super::{advice, figures, flamegraphs, limit};
 use crate::analysis::Analysis;
 use crate::analysis::health::DOUBT;
 use crate::files;
-use crate::input::checkout::Checkout;
+use crate::project::checkout::Checkout;
 use crate::words::few;
 use payload::Payload;
 use rows::Detail;
@@ -84,7 +84,7 @@ pub fn write(
     let checkout = Checkout::of(&analysis.frames);
     let checkout = checkout.as_ref();
     let data = pack_what_fits(analysis, checkout)?;
-    let changed = checkout.map(|it| it.changed(analysis.data)).unwrap_or_default();
+    let changed = checkout.map(|it| it.changed(&analysis.run.sources)).unwrap_or_default();
     let commit = checkout.filter(|_| changed.is_empty()).and_then(Checkout::commit).map(|commit| {
         format!("{:.10}{}", commit.id, if commit.is_modified { ", with changes" } else { "" })
     });
@@ -125,11 +125,10 @@ fn pack_what_fits(analysis: &Analysis<'_>, checkout: Option<&Checkout>) -> Resul
     /// More rows than this would seldom fit, and make the page slow to open.
     const MOST_ROWS: usize = 200_000;
     const LEAST: Detail = Detail { callers: 2, stacks: 50_000 };
-    let entries = &analysis.data.entries;
-    let deepest = entries.iter().map(|entry| entry.stack.len()).max().unwrap_or(0);
-    let is_worth_a_try = |&callers: &usize| {
-        entries.len() <= MOST_ROWS && (callers == usize::MAX || callers < deepest)
-    };
+    let rows = analysis.run.stacks().count();
+    let deepest = analysis.run.stacks().map(|stack| stack.frames.len()).max().unwrap_or(0);
+    let is_worth_a_try =
+        |&callers: &usize| rows <= MOST_ROWS && (callers == usize::MAX || callers < deepest);
     for callers in [usize::MAX, 32, 12, LEAST.callers].into_iter().filter(is_worth_a_try) {
         let data = pack(&Payload::new(analysis, checkout, Detail { callers, stacks: usize::MAX }))?;
         if data.len() <= BUDGET {

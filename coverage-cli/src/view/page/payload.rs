@@ -1,26 +1,28 @@
 //! The data inside the page, which `js/data.js` reads. It holds rows and not sums, so that the
 //! page can add up whatever a filter leaves.
 
+use crate::model::Class;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use retry_coverage::format::KINDS;
 use retry_coverage::format::frame::{dependency, is_toolchain_name};
-use retry_coverage::format::row::{Numbers, OnFailure, REFUSED, Status};
+use retry_coverage::format::row::{Numbers, OnFailure};
 use serde::Serialize;
 
 use super::cards::{self, Card};
-use super::rows::{Detail, Placed, place};
+use super::rows::{Detail, NESTED, Placed, Unplaced, place};
 use super::source::{self, Excerpts};
 use super::stacks;
 use crate::analysis::Analysis;
 use crate::analysis::health::Health;
 use crate::analysis::site::Site;
-use crate::input::checkout::Checkout;
-use crate::input::dataset::FrameId;
+use crate::model::Run;
+use crate::project::checkout::Checkout;
 use crate::settings::Sort;
 use crate::view::advice;
 use crate::view::scope_audit::{self, AuditRow};
+use retry_coverage::Kind;
 
 /// Stands in a stack for the outer frames that did not fit in the page.
 const LEFT_OUT: &str = "[outer frames left out of this page]";
@@ -89,12 +91,16 @@ impl<'a> Payload<'a> {
             analysis.listed().chain(&analysis.scopes).chain(&analysis.in_scope).collect();
         let placed = place(analysis, &sites, detail);
         let (alone, sums): (Vec<_>, Vec<_>) = placed.iter().partition(|row| row.summed == 0);
-        let cut = alone.iter().filter(|row| row.stack.first() == Some(&None)).count();
+        let cut = alone.iter().filter(|row| row.frames.first() == Some(&None)).count();
         let summed = sums.iter().map(|row| row.summed).sum();
         let mut rows_of_site = vec![0; sites.len()];
-        placed.iter().filter_map(|row| row.site).for_each(|(site, _)| rows_of_site[site] += 1);
+        placed.iter().filter_map(|it| it.row.site).for_each(|(site, _)| rows_of_site[site] += 1);
         let mut texts = Texts::default();
-        let (stacks, frames) = stacks::encode(placed.iter().map(|row| row.stack.as_slice()));
+        let mut rows = memory_rows(analysis.run, &mut texts);
+        let all =
+            rows.iter().map(|_| &[][..]).chain(placed.iter().map(|row| row.frames.as_slice()));
+        let (stacks, frames) = stacks::encode(all);
+        rows.extend(placed.iter().map(|placed| row(analysis.run, placed, &mut texts)));
         let frames = frames.into_iter().map(|id| match id.map(|id| analysis.frames[id.index()]) {
             Some(at) => (texts.id(at.function), texts.id(at.file.unwrap_or_default()), at.line),
             None => (texts.id(LEFT_OUT), texts.id(""), None),
@@ -103,7 +109,7 @@ impl<'a> Payload<'a> {
             health: &analysis.health,
             kinds: KINDS.map(|kind| kind.as_str()),
             cards: cards::of(analysis),
-            audits: scope_audit::rows(analysis.data),
+            audits: scope_audit::rows(analysis.run),
             sort: analysis.sort.unwrap_or_default(),
             include_tests: analysis.include_tests,
             shortened: (cut + summed > 0).then_some(Shortened {
@@ -113,7 +119,7 @@ impl<'a> Payload<'a> {
             }),
             frames: frames.collect(),
             sites: names(analysis, &sites, &rows_of_site),
-            rows: placed.iter().map(|placed| row(analysis, placed, &mut texts)).collect(),
+            rows,
             stacks,
             texts: texts.0.into_iter().collect(),
             sources: checkout.map(|it| source::excerpts(it, &sites)).unwrap_or_default(),
@@ -122,31 +128,57 @@ impl<'a> Payload<'a> {
     }
 }
 
-fn row(
-    analysis: &Analysis<'_>,
-    &Placed { entry, site, figures, most_is_bound, .. }: &Placed<'_>,
-    texts: &mut Texts,
-) -> Row {
-    let member = site.map(|(_, member)| member);
-    let on_failure = member.map_or(entry.on_failure, |member| member.on_failure);
-    let (status, scope) = match entry.status.as_ref().ok().copied() {
-        Some(Status::InScope) if on_failure == OnFailure::Aborts => {
-            (Some(Status::AbortsInScope), &entry.scope)
-        }
-        status @ Some(Status::Covered | Status::Nested) => (status, &entry.stack),
-        status => (status, &entry.scope),
-    };
-    let command = entry.rerun(&analysis.data.frames).unwrap_or_default();
-    let scope =
-        |depth| scope.get(depth).map_or("", |id: &FrameId| &analysis.data.frames[id.index()]);
-    let status = status.map_or("", Status::name);
+/// The rows of the Memory view, which have no stacks.
+fn memory_rows(run: &Run, texts: &mut Texts) -> Vec<Row> {
+    fn text<const N: usize>(samples: &[[u64; N]]) -> String {
+        Vec::from_iter(samples.iter().map(|it| it.map(|number| number.to_string()).join("/")))
+            .join(" ")
+    }
+    let mut row =
+        |kind: Kind, status, label: &str, detail: &str, [held, gap, reserved]: [Option<u64>; 3]| {
+            let words = [kind.as_str(), status, label, "", "", detail, "", "", ""];
+            Row(
+                words.map(|text| texts.id(text) as u32),
+                None,
+                [Some(1), None, None, held, gap, reserved, None],
+                [0; 3],
+            )
+        };
+    let mut rows = Vec::new();
+    for it in &run.usages {
+        rows.push(row(
+            it.kind,
+            "usage",
+            &it.label,
+            "",
+            [it.peak_bytes, it.gap_bytes, it.reserved_bytes],
+        ));
+    }
+    rows.extend(
+        run.timelines.iter().map(|it| row(it.kind, "timeline", "", &text(&it.samples), [None; 3])),
+    );
+    rows.extend(
+        run.residency
+            .iter()
+            .map(|it| row(Kind::Host, "resident", "", &text(&it.samples), [None; 3])),
+    );
+    rows
+}
+
+fn row(run: &Run, placed: &Placed<'_>, texts: &mut Texts) -> Row {
+    let &Placed { row: Unplaced { stack, status, site }, figures, most_is_bound, .. } = placed;
+    let on_failure = site.map_or(stack.on_failure, |(_, member)| member.on_failure);
+    let is_of_scopes = status == NESTED || status == Class::Covered.name();
+    let scopes = if is_of_scopes { &stack.frames } else { &stack.scope };
+    let scope = |depth| scopes.get(depth).map_or("", |&id| run.frame_text(id));
+    let command = stack.rerun(&run.frames).unwrap_or_default();
     let words = [
-        entry.kind.as_str(),
+        stack.kind.as_str(),
         status,
-        &entry.label,
-        &entry.test,
+        &stack.label,
+        &stack.witness.test,
         &command,
-        &entry.detail,
+        "",
         scope(0),
         scope(1),
         on_failure.name(),
@@ -161,7 +193,7 @@ fn row(
         n.reserved_bytes,
         Sort::Most.weight(&n),
     ];
-    let flags = [n.lower_bound, most_is_bound, *entry.detail == *REFUSED];
+    let flags = [n.lower_bound, most_is_bound, stack.was_refused];
     let site = site.map(|(index, member)| (index as u32, member.depth as u32));
     Row(words.map(|text| texts.id(text) as u32), site, figures, flags.map(u8::from))
 }

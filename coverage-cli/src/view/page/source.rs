@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use retry_coverage::format::text::visible;
 
 use crate::analysis::site::Site;
-use crate::input::checkout::Checkout;
+use crate::project::checkout::Checkout;
 
 const LONGEST_LINE: usize = 200;
 const LINES_PER_SITE: usize = 8;

@@ -71,7 +71,7 @@ fn the_own_packages_are_those_that_cargo_calls_members() {
     project.write("src/main.rs", &main_calling(&packages.map(|(name, _)| name)));
     project.cargo(&["build"], &[]);
     let cargo = project.cargo(&["metadata", "--no-deps", "--format-version=1"], &[]);
-    let cargo: Value = serde_json::from_slice(&cargo).unwrap();
+    let cargo: Value = serde_json::from_str(&cargo).unwrap();
     let members = cargo["packages"].as_array().unwrap();
     assert_eq!(members.len(), 5);
     let report = project.report_on("engine");

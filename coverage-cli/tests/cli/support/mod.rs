@@ -1,6 +1,7 @@
 //! What the tests share: a folder to run the binary in, CSVs made by hand, and recorded workloads.
 
 mod csv;
+mod libraries;
 mod outcome;
 mod project;
 mod sandbox;
@@ -8,6 +9,6 @@ mod workload;
 
 pub use csv::{Row, csv, row};
 pub use outcome::{Outcome, Report};
-pub use project::{Project, build_tests};
+pub use project::{Project, build_tests, build_unedited_tests};
 pub use sandbox::{Cmd, Sandbox};
 pub use workload::{device_alloc, workload};

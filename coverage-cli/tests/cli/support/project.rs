@@ -1,44 +1,23 @@
-//! A user's crate, built by Cargo against this checkout's library.
+//! A user's crate, built against this checkout's library.
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use serde_json::Value;
-
+use super::libraries::{WITH_RECORDER, WITHOUT_RECORDER};
 use super::{Cmd, Report, Sandbox};
 
-/// The one build folder of all projects.
-fn target() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects")
-}
+const PACKAGE: &str = "[package]\nname = 'engine'\nedition = '2024'\n";
 
-/// A sandbox with a Cargo project. No other project is built while this lives.
+/// A sandbox with a Cargo project, each of whose crates can use `retry_coverage` and `tokio`.
 pub struct Project<'a> {
     sandbox: &'a Sandbox,
     folder: PathBuf,
-    _turn: fs::File,
 }
 
 impl<'a> Project<'a> {
     /// A package `engine` in `folder`. `manifest` follows its `[dependencies]`.
     pub fn new(sandbox: &'a Sandbox, folder: &str, manifest: &str) -> Self {
-        // A file lock, since nextest gives each test a process.
-        let turn = fs::File::create(target().with_extension("lock")).unwrap();
-        turn.lock().unwrap();
-        let project = Self { sandbox, folder: sandbox.path(folder), _turn: turn };
-        let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-        let library = workspace.join("alloc-hook");
-        let tokio = r#"{ version = "1", features = ["rt-multi-thread", "sync"] }"#;
-        project.write(
-            "Cargo.toml",
-            &format!(
-                "[package]\nname = 'engine'\nedition = '2024'\n\
-                 [profile.dev.package.'*']\ndebug = 'line-tables-only'\n\
-                 [dependencies]\nretry-coverage.path = {library:?}\ntokio = {tokio}\n{manifest}\n"
-            ),
-        );
-        project.write("Cargo.lock", &fs::read_to_string(workspace.join("Cargo.lock")).unwrap());
+        let project = Self { sandbox, folder: sandbox.path(folder) };
+        project.write("Cargo.toml", &format!("{PACKAGE}[dependencies]\n{manifest}\n"));
         project
     }
 
@@ -53,28 +32,26 @@ impl<'a> Project<'a> {
         self.write(&format!("{folder}/src/lib.rs"), source);
     }
 
-    /// Runs Cargo with no time limit, and returns its output.
-    pub fn cargo(&self, words: &[&str], variables: &[(&str, &Path)]) -> Vec<u8> {
-        let built = Command::new(env!("CARGO"))
-            .arg("--offline")
-            .args(words)
-            .envs([("CARGO_TARGET_DIR", target()), ("CARGO_INCREMENTAL", "0".into())])
-            .envs(variables.iter().copied())
-            .current_dir(&self.folder)
-            .output()
-            .unwrap();
-        assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
-        built.stdout
+    /// Runs Cargo, and returns its output.
+    #[track_caller]
+    pub fn cargo(&self, words: &[&str], variables: &[(&str, &Path)]) -> String {
+        let cargo = self.inside(self.sandbox.command(env!("CARGO")).args(words));
+        variables.iter().fold(cargo, |cargo, (name, value)| cargo.env(name, value)).exits(0).stdout
     }
 
     /// What `cargo build` has made.
     pub fn built(&self, name: &str) -> PathBuf {
-        target().join("debug").join(name)
+        self.sandbox.path("target/debug").join(name)
     }
 
-    /// A command in the project's folder, for which Cargo finds everything built.
+    /// A command in the project's folder, in which Cargo finds the libraries.
     pub fn inside(&self, command: Cmd) -> Cmd {
-        let command = command.env("CARGO_TARGET_DIR", target()).env("CARGO_INCREMENTAL", "0");
+        let flags = WITH_RECORDER.join("\x1f");
+        let command =
+            command.env("CARGO_ENCODED_RUSTFLAGS", &flags).env("CARGO_ENCODED_RUSTDOCFLAGS", flags);
+        let command = command
+            .env("CARGO_TARGET_DIR", self.sandbox.path("target"))
+            .env("CARGO_INCREMENTAL", "0");
         command.env("CARGO_NET_OFFLINE", "true").in_folder(self.folder.clone())
     }
 
@@ -90,25 +67,31 @@ impl<'a> Project<'a> {
     }
 }
 
-/// Builds the unit tests of a crate `engine` with this `src/lib.rs`, and returns their binary.
-///
-/// `flags` go to rustc for that crate alone, so all projects share one build of the dependencies.
+/// Builds the unit tests of a crate `engine` that installs the allocator on its first line, and then
+/// has this source. The binary is `tests`. `flags` go to rustc.
+#[track_caller]
 pub fn build_tests(sandbox: &Sandbox, source: &str, flags: &[&str]) -> PathBuf {
-    let project = Project::new(sandbox, "", "[workspace]");
-    // Written last, so that Cargo finds it newer than another project's build.
-    sandbox.write("src/lib.rs", format!("retry_coverage::install!();\n{source}"));
-    let words = "rustc --lib --profile test --message-format json-render-diagnostics --".split(' ');
-    let built = project.cargo(&Vec::from_iter(words.chain(flags.iter().copied())), &[]);
-    let messages = serde_json::Deserializer::from_slice(&built).into_iter::<Value>();
-    let binary = messages
-        .filter_map(|message| Some(PathBuf::from(message.unwrap()["executable"].as_str()?)))
-        .last()
-        .unwrap();
-    // A copy would be open for writing while another test forks, and then could not be run.
-    let kept = sandbox.path("tests");
-    assert!(Command::new("mv").args([&binary, &kept]).status().unwrap().success());
-    let _ = Command::new("mv")
-        .args([binary.with_extension("dwp"), kept.with_extension("dwp")])
-        .output();
-    kept
+    compile(sandbox, &format!("retry_coverage::install!();\n{source}"), &WITH_RECORDER, flags)
+}
+
+/// Like [`build_tests`], for a crate whose first line is empty, and which has only the library's scopes.
+#[track_caller]
+pub fn build_unedited_tests(sandbox: &Sandbox, source: &str, flags: &[&str]) -> PathBuf {
+    compile(sandbox, &format!("\n{source}"), &WITHOUT_RECORDER, flags)
+}
+
+/// Calls rustc as Cargo would.
+#[track_caller]
+fn compile(sandbox: &Sandbox, source: &str, libraries: &[String], flags: &[&str]) -> PathBuf {
+    sandbox.write("Cargo.toml", format!("{PACKAGE}[workspace]\n"));
+    sandbox.write("src/lib.rs", source);
+    let rustc = sandbox.command(Path::new(env!("CARGO")).with_file_name("rustc"));
+    let usual = "src/lib.rs --test --crate-name=engine --edition=2024 -Cdebuginfo=2 -o tests";
+    rustc
+        .args(usual.split(' '))
+        .args(libraries)
+        .args(flags)
+        .env("CARGO_PKG_NAME", "engine")
+        .exits(0);
+    sandbox.path("tests")
 }

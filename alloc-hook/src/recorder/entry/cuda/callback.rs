@@ -8,8 +8,8 @@ use std::ffi::{c_char, c_void};
 
 use super::calls::CALLS;
 use super::live::{self, Event};
+use crate::format::entry_section;
 use crate::recorder::runtime::{guard, mode};
-use crate::symbols::entry_section;
 
 /// `CUpti_CallbackFunc`, with the domain as the number that it is in C.
 pub type Callback = unsafe extern "C" fn(*mut c_void, u32, u32, *const c_void);

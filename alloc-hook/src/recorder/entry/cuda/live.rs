@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::blocks;
 use crate::Kind;
+use crate::format::entry_section;
 use crate::recorder::runtime::Lock;
-use crate::symbols::entry_section;
 
 type Handle = u64;
 

@@ -26,7 +26,7 @@ unsafe fn look_at(name: *const c_char, flags: c_int, has_own_libc: bool) {
     }
     // SAFETY: the caller's promise.
     let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()));
-    guard::run(|| registry::keeper::hand_over(path, path));
+    guard::run(|| registry::command::hand_over(path, path));
     let (how, fix) = match flags & libc::RTLD_DEEPBIND {
         _ if has_own_libc => ("dlmopen", "with dlopen"),
         0 => return,

@@ -192,7 +192,8 @@ pub fn charge_request(size: usize, growth: usize, granted: bool) -> Option<Owner
     let charged = if is_routine { fast_path::request(size, growth) } else { Err(None) };
     charged.map_or_else(
         |key| {
-            let [size, growth] = [size, growth].map(|bytes| bytes.min(MOST_BYTES));
+            // Rust's allocator is never asked for more.
+            let [size, growth] = [size, growth].map(|bytes| bytes.min(isize::MAX as usize));
             charge::allocated(Request { kind: Kind::Host, size, growth, granted }, key)
         },
         Some,

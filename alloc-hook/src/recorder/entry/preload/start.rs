@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::next::{self, Function};
 use super::state::{Children, PRELOAD};
 use crate::Kind;
+use crate::format::programs::{Project, Tool};
 use crate::format::unseen;
 use crate::format::variables::{self, LEAVE_OUT, OUT};
 use crate::recorder::entry::cuda;
@@ -15,7 +16,6 @@ use crate::recorder::runtime::mode::{self, Mode};
 use crate::recorder::runtime::{guard, settings};
 use crate::recorder::sys::{glibc, loader, process};
 use crate::recorder::{lifecycle, registry};
-use crate::symbols::programs::{Project, Tool};
 
 #[used]
 #[unsafe(link_section = ".init_array")]

@@ -1,0 +1,13 @@
+//! What one ELF file says of its own code: its symbol table, its DWARF and its instructions.
+
+mod dwarf;
+mod files;
+mod functions;
+mod jumps;
+mod units;
+
+pub use dwarf::{DebugInfo, Inlined, sections};
+pub use files::{Files, map};
+pub use functions::{Function, functions, functions_at};
+pub use jumps::{Code, Destination};
+pub use units::{Exceptions, RustBuild, Units};

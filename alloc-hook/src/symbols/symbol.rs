@@ -1,0 +1,66 @@
+//! One function at an address.
+
+use super::elf::Exceptions;
+use super::failure::Call;
+use super::role::Role;
+use crate::format::frame::{Frame, dependency};
+use crate::format::runtimes;
+
+/// Inlining puts several at one address.
+#[derive(Clone, Debug)]
+pub struct Symbol {
+    /// As it stands in a stack.
+    pub text: String,
+    pub role: Role,
+    pub starts_job: bool,
+    /// The dependency that its file is in.
+    pub(super) package: Option<String>,
+    pub(super) has_file: bool,
+    /// Whether it is Rust with no line here, so that a call of std may have been inlined into it unseen.
+    pub(super) may_hide_std: bool,
+    pub(super) exceptions: Exceptions,
+    pub(super) call: Call,
+}
+
+impl Symbol {
+    pub(super) fn new(frame: Frame<'_>, role: Role) -> Self {
+        Self {
+            text: frame.to_text(),
+            role,
+            starts_job: runtimes::starts_job(frame.function),
+            package: frame.file.and_then(dependency).map(str::to_owned),
+            has_file: frame.file.is_some(),
+            may_hide_std: frame.file.is_none(),
+            exceptions: Exceptions::Unknown,
+            call: match role {
+                Role::Toolchain | Role::CRuntime => Call::of(frame.function),
+                _ => Call::Other,
+            },
+        }
+    }
+
+    pub(super) fn without_place(function: &str) -> Self {
+        Self::new(Frame { function, file: None, line: None }, Role::Program)
+    }
+
+    pub fn frame(&self) -> Frame<'_> {
+        Frame::parse(&self.text)
+    }
+}
+
+/// The symbols of one node of a journal, innermost first.
+#[derive(Clone, Copy)]
+pub struct NodeSymbols<'a> {
+    pub own: &'a [Symbol],
+    /// Those of the function that its caller called, if that one only jumped here.
+    pub jumped_from: &'a [Symbol],
+}
+
+impl<'a> IntoIterator for NodeSymbols<'a> {
+    type Item = &'a Symbol;
+    type IntoIter = std::iter::Chain<std::slice::Iter<'a, Symbol>, std::slice::Iter<'a, Symbol>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.own.iter().chain(self.jumped_from)
+    }
+}

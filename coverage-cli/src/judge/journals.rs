@@ -1,0 +1,101 @@
+//! Journals with their symbols, and the ways from there to judged rows and stacks.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use retry_coverage::format::frame::{Frame, dependency};
+use retry_coverage::format::journal::Journal;
+use retry_coverage::format::row::{Row, Status};
+use retry_coverage::symbols::{self, Role, Stack, Symbols};
+
+use super::projects;
+use crate::console;
+use crate::model::{KeyNumber, Run};
+use crate::project::{Origin, Placed};
+use crate::table::Collector;
+
+pub struct Resolved {
+    pub journals: Vec<Journal>,
+    pub symbols: Symbols,
+    /// When the processes ran, unless that was just now.
+    ran: Option<SystemTime>,
+}
+
+impl Resolved {
+    /// Reads each binary once, however many processes ran it. `spares` are as for [`Symbols::of`].
+    pub fn new(mut journals: Vec<Journal>, spares: &[PathBuf], ran: Option<SystemTime>) -> Self {
+        let progress = console::progress("resolving symbols", 0);
+        let symbols = Symbols::of(&journals, spares, |done, all| {
+            progress.set_length(all as u64);
+            progress.set_position(done as u64);
+        });
+        journals.iter_mut().for_each(|journal| symbols::name_tests(journal, &symbols));
+        Self { journals, symbols, ran }
+    }
+
+    /// The high-water mark of a function is found among the stacks of its package.
+    fn assign_packages(&mut self) {
+        let mut done = BTreeSet::new();
+        for journal in self
+            .journals
+            .iter()
+            .filter(|it| done.insert(Vec::from_iter(it.modules.iter().map(|it| &it.path))))
+        {
+            let root = self.symbols.root(journal).into();
+            let build_folders =
+                self.symbols.build_folders(journal).into_iter().map(Into::into).collect();
+            let all = self
+                .symbols
+                .of_nodes(journal)
+                .into_iter()
+                .flatten()
+                .filter(|it| it.role == Role::Program);
+            let texts = BTreeSet::from_iter(all.map(|it| it.text.as_str()));
+            let files =
+                BTreeSet::from_iter(texts.into_iter().filter_map(|it| Frame::parse(it).file));
+            let packages = projects::with(&Origin { root, build_folders }, &files, |project| {
+                let package = |file: &&str| match project.place(file) {
+                    Placed::Other(shown) => {
+                        Some(((*file).to_owned(), dependency(&shown)?.to_owned()))
+                    }
+                    _ => None,
+                };
+                Ok(foldhash::HashMap::from_iter(files.iter().filter_map(package)))
+            });
+            let packages = packages.unwrap_or_default();
+            self.symbols.assign_packages(journal, |file| packages.get(file).cloned());
+        }
+    }
+
+    pub fn add_rows(&mut self, collector: &mut Collector) -> Result<()> {
+        self.assign_packages();
+        let mut rows =
+            self.journals.iter().flat_map(|it| symbols::rows(it, &self.symbols, self.ran));
+        rows.try_for_each(|row| collector.add(&row))
+    }
+
+    /// A judged run that has only these stacks, all as uncovered ones. Each comes with its journal and a
+    /// row that has the rest of its fields. Its `key` is its place among them.
+    pub fn run_of<'a>(
+        &self,
+        stacks: impl Iterator<Item = (&'a Journal, Stack<'a>, Row<'a>)>,
+    ) -> Result<Run> {
+        let mut collector = Collector::default();
+        let mut facts =
+            self.journals.iter().flat_map(|it| symbols::fact_rows(it, &self.symbols, self.ran));
+        facts.try_for_each(|row| collector.add(&row))?;
+        for (place, (journal, stack, row)) in stacks.enumerate() {
+            let row = Row {
+                status: Ok(Status::Uncovered),
+                call_stack: stack.text().into(),
+                on_failure: stack.on_failure,
+                root: self.symbols.root(journal).into(),
+                ..row
+            };
+            collector.add_with_key(&row, Some(KeyNumber::at(place)))?;
+        }
+        Ok(super::finish(collector)?.into())
+    }
+}

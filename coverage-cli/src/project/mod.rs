@@ -1,0 +1,19 @@
+//! The user's project. This is the only module that runs Cargo or Git, or parses source.
+
+// The layers, from the top. Each imports only from those below it.
+mod layout;
+
+mod sources;
+
+pub mod checkout;
+mod test_files;
+
+mod cargo;
+pub mod git;
+mod outline;
+pub mod tokens;
+
+mod impl_header;
+
+pub use layout::{Origin, Placed, Project};
+pub use outline::Outline;
