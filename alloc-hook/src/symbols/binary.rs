@@ -16,6 +16,9 @@ use super::symbol::Symbol;
 use crate::format::entry_section;
 use crate::format::frame::Frame;
 
+/// How each mangling spells `std::rt::lang_start`, which is compiled into the crate that has `main`.
+const RUST_START: &str = "3std2rt10lang_start";
+
 pub struct Binary<'a> {
     pub elf: object::File<'a>,
     pub paths: Paths,
@@ -46,8 +49,7 @@ impl<'a> Binary<'a> {
         let has_symbol = |part: &str| memmem::find(bytes(".strtab"), part.as_bytes()).is_some();
         let entries = elf.section_by_name(entry_section!());
         let mut binary = Self {
-            // Each mangling spells `std::rt::lang_start` so.
-            has_rust_main: has_symbol("3std2rt10lang_start"),
+            has_rust_main: has_symbol(RUST_START),
             has_rust: version.is_some() || has_symbol("rust_begin_unwind"),
             paths: Paths { toolchain, toolchain_version: version, ..Paths::default() },
             build_folder: folder,
@@ -60,7 +62,21 @@ impl<'a> Binary<'a> {
             elf,
         };
         binary.paths.ours = binary.our_source();
+        binary.build_folder = binary.build_folder.take().or_else(|| binary.folder_of_main());
         binary
+    }
+
+    /// Cargo compiles a member that lies outside its workspace in the member's own folder, as it does
+    /// a dependency.
+    fn folder_of_main(&self) -> Option<PathBuf> {
+        let (finder, dwarf) = (memmem::Finder::new(RUST_START), self.dwarf.as_ref()?);
+        let mut starts = elf::functions(&self.elf, false, |name| finder.find(name).is_some());
+        let unit = self
+            .has_rust_main
+            .then(|| starts.next())
+            .flatten()
+            .and_then(|it| dwarf.unit_at(it.code.start))?;
+        Some(PathBuf::from(&*unit.comp_dir?.to_string_lossy()))
     }
 
     /// The `src` folder of this library, which is where the debug info puts any of its functions.

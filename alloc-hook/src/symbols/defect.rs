@@ -5,7 +5,8 @@
 pub enum Defect {
     /// The file is missing, or is not the one that ran.
     Changed,
-    Stripped,
+    /// With whether it links this library.
+    Stripped(bool),
     NoLineTables,
     /// It is C or C++, and some or all of the functions in its stacks have none.
     BuiltWithoutG,
@@ -46,7 +47,7 @@ impl Defect {
                 "was rebuilt or removed since it ran, so its frames have no names; run the tests \
                  again and report before the next build"
             }
-            Self::Stripped => {
+            Self::Stripped(_) => {
                 "is stripped, so its frames have no names; set `strip = false` and \
                  `debug = \"line-tables-only\"` in its Cargo profile, or build C and C++ with -g and \
                  without -s"

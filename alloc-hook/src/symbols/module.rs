@@ -162,8 +162,10 @@ impl Use {
             {
                 Some(Defect::OwnAllocator)
             }
-            () if resolved.is_installed => None,
-            () if elf.symbol_table().is_none() => Some(Defect::Stripped),
+            () if resolved.is_installed && binary.entries.is_empty() => None,
+            () if elf.symbol_table().is_none() => {
+                Some(Defect::Stripped(!binary.entries.is_empty()))
+            }
             () if is_doctest => None,
             () if needs_rust_lines && binary.build_folder.is_none() => Some(Defect::NoLineTables),
             () if binary.has_rust_main => None,

@@ -43,6 +43,12 @@ impl Symbol {
         Self::new(Frame { function, file: None, line: None }, Role::Program)
     }
 
+    /// Whether it is the function of libtest's that calls a test. Others of them also run on the
+    /// threads that a test starts.
+    pub(super) fn calls_test(&self) -> bool {
+        self.role == Role::Harness && self.text.contains("begin_short_backtrace")
+    }
+
     pub fn frame(&self) -> Frame<'_> {
         Frame::parse(&self.text)
     }

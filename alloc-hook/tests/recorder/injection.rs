@@ -142,3 +142,14 @@ fn a_panic_while_armed_unwinds_unharmed_and_disarms() {
         assert_eq!(attempts(), 1);
     });
 }
+
+#[test]
+fn a_call_that_aborts_on_a_fallible_ones_error_is_never_failed() {
+    let failures = retry_coverage::inject::fail_each_allocation(|| {
+        let (mut exact, mut map) = (Vec::<u8>::new(), std::collections::HashMap::new());
+        exact.reserve_exact(100);
+        map.insert(1, 1);
+        _ = exact.try_reserve(1000);
+    });
+    assert_eq!(failures, 1);
+}

@@ -120,8 +120,21 @@ impl Running {
         }
         let (stdout, stderr) = (text(&self.stdout), text(&self.stderr));
         let status = self.child.wait().unwrap();
+        if env::var_os("TEST_PRELOAD_LIBRARY").is_some() {
+            write_rows_as_the_command_would(&self.folder.path().join("out.csv"));
+        }
         assert!(stdout.contains(BEGAN), "the workload never began ({status}):\n{stdout}{stderr}");
         Run { status, stdout, stderr, folder: self.folder.clone() }
+    }
+}
+
+/// The preload library leaves only journals.
+fn write_rows_as_the_command_would(csv: &std::path::Path) {
+    use retry_coverage::format::journal::{Journal, paths_beside};
+    for path in paths_beside(csv).unwrap() {
+        if Journal::read(&path).is_ok_and(|journal| journal.finished) {
+            _ = retry_coverage::symbols::turn_into_rows(&path, csv, &[], None, || Ok(()));
+        }
     }
 }
 

@@ -48,7 +48,7 @@ pub fn mark_tests<'a>(frames: &mut [Judged], stacks: impl Iterator<Item = &'a [F
         }
     }
     for (at, is_test) in is_test.iter_mut().enumerate() {
-        let is_body = has_googletest && parsed[at].function.contains("_Test::TestBody");
+        let is_body = parsed[at].function.contains("_Test::TestBody");
         *is_test |=
             is_body || own_file(at).is_some_and(|it| is_in_test_folder(it) || files.contains(it));
     }

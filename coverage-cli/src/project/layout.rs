@@ -182,7 +182,7 @@ impl Project {
 
     /// Whether a Rust file is compiled only for tests. `None` if Cargo did not build it.
     pub fn is_test_file(&self, file: &Path) -> Option<bool> {
-        Some(self.outlines.is_test_file(file, &self.member_holding(file)?.targets))
+        Some(self.outlines.is_test_file(file, self.member_holding(file)?))
     }
 
     /// The files that a run depends on: `files`, and the Rust of the members that hold one of them, that

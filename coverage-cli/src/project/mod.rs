@@ -3,10 +3,10 @@
 // The layers, from the top. Each imports only from those below it.
 mod layout;
 
-mod sources;
-
 pub mod checkout;
 mod test_files;
+
+mod sources;
 
 mod cargo;
 pub mod git;

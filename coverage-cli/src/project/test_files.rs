@@ -8,8 +8,9 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use retry_coverage::symbols::normal;
 
-use super::cargo::Target;
+use super::cargo::{Package, Target};
 use super::outline::{Module, Outline};
+use super::sources::rust_files_of;
 use crate::files;
 
 /// A larger file was generated, and holds no tests.
@@ -17,7 +18,11 @@ const LARGEST_FILE: u64 = 8 << 20;
 
 /// Parses each file once.
 #[derive(Default)]
-pub struct Outlines(RefCell<HashMap<PathBuf, Option<Arc<Outline>>>>);
+pub struct Outlines {
+    by_file: RefCell<HashMap<PathBuf, Option<Arc<Outline>>>>,
+    /// By package folder.
+    with_paths: RefCell<HashMap<PathBuf, bool>>,
+}
 
 impl Outlines {
     /// `None` for a file that is missing or does not parse.
@@ -26,24 +31,36 @@ impl Outlines {
             file.metadata().ok().filter(|it| it.is_file() && it.len() <= LARGEST_FILE)?;
             Outline::parse(&files::read_source(file).ok()?).map(Arc::new)
         };
-        self.0.borrow_mut().entry(file.to_owned()).or_insert_with(parse).clone()
+        self.by_file.borrow_mut().entry(file.to_owned()).or_insert_with(parse).clone()
     }
 
     /// Whether every way from one of a package's targets to a file passes through test code.
-    pub fn is_test_file(&self, file: &Path, targets: &[Target]) -> bool {
-        // Most files are the product's and lie where their module's name says, so few others are read.
-        let is_on_the_way = |it: &Reached| file.starts_with(&it.folder);
-        if self.search(file, targets, is_on_the_way) == Some(false) {
-            return false;
-        }
+    pub fn is_test_file(&self, file: &Path, package @ Package { targets, .. }: &Package) -> bool {
+        // Most files lie where their module's name says, so few others need to be parsed.
+        let found = match self.search(file, targets, |it| file.starts_with(&it.folder)) {
+            Some(true) | None if self.names_paths(package) => self.search(file, targets, |_| true),
+            found => found,
+        };
         // A macro may declare a module where no parser can see it. Its folder then tells whose it is.
         let in_folder_of = |is_test| {
             let mut folders =
                 targets.iter().filter(|it| it.is_test == is_test).filter_map(|it| it.file.parent());
             folders.any(|folder| file.starts_with(folder))
         };
-        self.search(file, targets, |_| true)
-            .unwrap_or_else(|| in_folder_of(true) && !in_folder_of(false))
+        found.unwrap_or_else(|| in_folder_of(true) && !in_folder_of(false))
+    }
+
+    /// Whether any of a package's modules is given a path, and so may lie anywhere.
+    fn names_paths(&self, package: &Package) -> bool {
+        let names_one = |file: PathBuf| {
+            let text = files::read_source(&file).unwrap_or_default();
+            ["[path", "cfg_attr", "include!"].iter().any(|word| text.contains(word))
+                && self
+                    .of(&file)
+                    .is_none_or(|it| it.modules.iter().any(|module| module.path.is_some()))
+        };
+        let search = || rust_files_of(&package.folder).any(names_one);
+        *self.with_paths.borrow_mut().entry(package.folder.clone()).or_insert_with(search)
     }
 
     /// `None` if there is no way to the file through modules that `is_wanted` picks.

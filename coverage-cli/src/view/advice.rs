@@ -77,8 +77,7 @@ fn why(site: &Site<'_>) -> String {
         (_, OnFailure::Aborts, Some(line)) => format!("its line {line} aborts on failure"),
         (_, OnFailure::Aborts, None) => "aborts on failure".into(),
         (_, OnFailure::Throws, _) => "throws on failure, outside every scope".into(),
-        (_, OnFailure::Returns, _) => "gets null on failure, outside every scope".into(),
-        _ => "is outside every scope".into(),
+        _ => "is outside every scope, where nothing shows that it survives a failure".into(),
     };
     format!("It {amount}, and {fate}.")
 }

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::formats::ROWS;
-use crate::support::{Sandbox, build_tests};
+use crate::preload::{compile, record};
+use crate::support::{Project, Sandbox, build_tests, build_unedited_tests};
 
 const ENGINE: &str = r#"
 use std::{collections::HashMap, hint::black_box};
@@ -50,8 +51,8 @@ fn each_site_and_line_says_what_a_failure_does_with_no_scope() {
         let report = sandbox.report("out.csv");
         let of = |name: &str| report.site(&format!("::{name}"))["on_failure"].clone();
         assert_eq!(["push", "boxed", "try_new", "mixed"].map(of), ["aborts"; 4], "{flags:?}");
-        assert_eq!(["reserve", "map", "raw"].map(of), ["returns"; 3], "{flags:?}");
-        assert_eq!(of("device"), Value::Null, "{flags:?}");
+        assert_eq!(["reserve", "map"].map(of), ["returns"; 2], "{flags:?}");
+        assert_eq!(["raw", "device"].map(of), [Value::Null, Value::Null], "{flags:?}");
         let lines = report.site("mixed")["lines"].as_array().unwrap().iter();
         let lines = Vec::from_iter(lines.map(|line| json!([line["line"], line["on_failure"]])));
         assert_eq!(lines, [json!([13, "returns"]), json!([14, "aborts"])]);
@@ -118,4 +119,65 @@ fn data_that_cannot_tell_gets_no_verdict_on_aborts() {
     assert!(
         report.sites().iter().all(|site| site["on_failure"].is_null() && site["most_bytes"] != 0)
     );
+}
+
+#[test]
+fn a_call_that_aborts_on_the_error_of_a_fallible_one_aborts() {
+    let source = r#"use std::hint::black_box;
+        #[inline(never)] fn exact() { let mut all = Vec::<u8>::new(); all.reserve_exact(black_box(5000)); black_box(all); }
+        #[inline(never)] fn insert() { let mut all = std::collections::HashMap::new(); all.insert(1, [0_u8; 999]); black_box(all); }
+        #[test] fn all() { retry_coverage::scope(|| (exact(), insert())); }"#;
+    let sandbox = Sandbox::new();
+    for flags in [&[][..], &["-Copt-level=3", "-Cdebuginfo=line-tables-only"]] {
+        for build in [build_tests, build_unedited_tests] {
+            build(&sandbox, source, flags);
+            sandbox.cli("run -- ./tests").exits(0);
+            let failed = sandbox.cli("check out.csv --fail-on-aborts").exits(1);
+            failed
+                .prints("aborts in a scope: engine::exact")
+                .prints("aborts in a scope: engine::insert");
+        }
+    }
+}
+
+#[test]
+fn an_unknown_inside_a_scope_gets_no_verdict_until_it_is_accepted() {
+    let sandbox = Sandbox::new();
+    let project = Project::new(&sandbox, "engine", "map.path = '../map'\n[workspace]");
+    let map = "pub fn insert(all: &mut Vec<u8>) { if all.try_reserve_exact(9000).is_err() { all.reserve_exact(1) } }";
+    project.add_package("../map", "map", "", map);
+    project.write(
+        "src/main.rs",
+        "fn through() { map::insert(&mut Vec::new()) }
+         fn raw() { std::hint::black_box(unsafe { std::alloc::alloc(std::alloc::Layout::new::<[u8; 9000]>()) }); }
+         fn safe() { Vec::<u8>::new().try_reserve(9000).unwrap() }
+         fn main() { retry_coverage::scope(|| (through(), raw(), safe())); }",
+    );
+    project.cargo(&["build"], &[]);
+    project.report_on("engine");
+    let open =
+        project.cli("check ../out.csv --fail-on-aborts").exits(4).prints("2 allocations may abort");
+    open.prints("engine::through at src/main.rs:1")
+        .prints("engine::raw")
+        .prints("inject")
+        .omits("engine::safe");
+    project.cli("baseline ../out.csv -o base.toml").exits(0);
+    assert_eq!(sandbox.read("engine/base.toml").matches("unknown_in_scope").count(), 2);
+    project.cli("check ../out.csv --fail-on-aborts --baseline base.toml").exits(0);
+}
+
+#[test]
+fn new_aborts_where_no_caller_was_built_with_exceptions() {
+    let sandbox = Sandbox::new();
+    let fill = "void fill() { delete[] new char[5000]; }";
+    compile(&sandbox, "fill.cpp", fill, "-c -fno-exceptions");
+    for (flags, expected) in [("-fno-exceptions", json!("aborts")), ("", Value::Null)] {
+        compile(
+            &sandbox,
+            "app.cpp",
+            "void fill();\nint main() { fill(); }",
+            &format!("fill.o -o app {flags}"),
+        );
+        assert_eq!(record(&sandbox, "./app").site("fill")["on_failure"], expected);
+    }
 }

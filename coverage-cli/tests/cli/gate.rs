@@ -43,18 +43,15 @@ fn fixed_and_unreached_sites_are_listed_and_pass() {
 }
 
 #[test]
-fn format_1_judges_as_it_did_but_excuses_a_channel_only_by_what_it_holds() {
+fn format_1_is_judged_by_the_rules_of_today_as_far_as_it_has_the_figures() {
     let check = |rows: &[Row]| {
         let sandbox = Sandbox::with_rows(&[&[row(SORT, 100)], rows].concat());
         sandbox.write("base.toml", include_str!("../frozen/baseline-1.toml"));
         (sandbox.cli(CHECK), sandbox)
     };
-    let stack =
-        format!("std::sync::mpsc::Receiver<T>::recv (std-1.95.0/std/src/sync/mpsc.rs:1) -> {JOIN}");
-    check(&[row(&stack, 9000)]).0.exits(0).prints("depends on timing");
-    check(&[row(&stack, 1 << 20)]).0.exits(1);
-    check(&[row(&stack, 96).with("most_bytes", 252 << 20)]).0.exits(1);
-    check(&[row(JOIN, 1)]).0.exits(1);
+    check(&[row(JOIN, 1023)]).0.exits(0).prints("under 1.0 KiB");
+    check(&[row(JOIN, 1024)]).0.exits(1);
+    check(&[row(JOIN, 96).with("most_bytes", 252 << 20)]).0.exits(1);
     check(&[row("engine::sort (src/sort.rs:99)", 1 << 30)]).0.exits(0);
 }
 

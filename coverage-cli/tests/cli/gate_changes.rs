@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use crate::support::{Cmd, Sandbox, build_unedited_tests};
+use crate::support::{Cmd, Sandbox, build_tests, build_unedited_tests};
 
 const ENGINE: &str = r#"use std::hint::black_box;
 use retry_coverage::{Kind, ignore, record_alloc, record_free};
@@ -183,7 +183,11 @@ fn a_site_that_moved_into_a_scope_and_still_aborts_is_not_fixed() {
 #[test]
 fn a_run_that_lacks_evidence_gets_no_verdict_and_empties_no_baseline() {
     let sandbox = committed();
-    record(&sandbox, ENGINE);
+    // Only an installed allocator knows of a test that allocates nothing.
+    build_tests(&sandbox, ENGINE, &["-Awarnings"]);
+    sandbox.cli("run -- ./tests").exits(0);
+    sandbox.cli("baseline out.csv -o base.toml").exits(0);
+    git(&sandbox, "commit -qam installed").exits(0);
     let baseline = sandbox.read("base.toml");
     let has_no_verdict = |cause: &str| {
         sandbox

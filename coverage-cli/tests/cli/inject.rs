@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::support::{Outcome, Report, Sandbox, build_tests, row};
+use crate::support::{Outcome, Project, Report, Sandbox, build_tests, row};
 
 /// Fails unless stdout is one JSON value and nothing else.
 #[track_caller]
@@ -104,16 +104,13 @@ fn an_optimised_build_is_failed_on_any_thread_with_either_unwinder() {
 #[test]
 fn under_cargo_test_only_a_test_that_reaches_the_site_is_run() {
     let sandbox = Sandbox::new();
-    build_tests(&sandbox, SUITE, &[]);
-    // Other tests build a package named `engine` in this target folder meanwhile.
-    sandbox.write("Cargo.toml", sandbox.read("Cargo.toml").replace("'engine'", "'narrowed'"));
+    let project = Project::new(&sandbox, "", "[workspace]");
+    project.write("src/lib.rs", &format!("retry_coverage::install!();\n{SUITE}"));
     let inject = |site: &str| {
         sandbox.write("runs", "");
         let words = format!("inject --format json --timeout 50 --site {site} --");
         let cargo = [env!("CARGO"), "test", "--offline", "--lib", "--", "suite", "--nocapture"];
-        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects");
-        let command = sandbox.cli(&words).args(cargo).env("CARGO_TARGET_DIR", target);
-        let found = campaign(&command.env("CARGO_INCREMENTAL", "0").exits(0));
+        let found = campaign(&project.cli(&words).args(cargo).exits(0));
         assert_eq!(verdicts(&found), [format!("recovered {site}")]);
         (found.site(site)["test"].clone(), sandbox.read("runs").len())
     };

@@ -70,7 +70,7 @@ fn markup_in_any_field_stays_text_in_every_command_and_file() {
     sandbox.write("base.toml", "format = 1\n");
     for (words, code) in [
         ("report out.csv -o made", 0),
-        ("check out.csv --baseline base.toml --github", 1),
+        ("check out.csv --baseline base.toml --github --allow-total-below 0", 1),
         ("diff old.csv out.csv -o made", 0),
         ("merge out.csv -o made/all.csv", 0),
         ("baseline out.csv -o made/base.toml", 0),

@@ -58,7 +58,7 @@ fn a_failing_command_exits_3_and_its_data_is_kept() {
 #[test]
 fn a_run_with_no_recorder_exits_4_and_leaves_no_earlier_data() {
     let sandbox = Sandbox::with_rows(&[row("db::stale (src/lib.rs:1)", 8)]);
-    sandbox.cli("run -- true").exits(4).tells("not linked").tells("not set");
+    sandbox.cli("run --no-preload -- true").exits(4).tells("not linked").tells("not set");
     sandbox.cli("report out.csv").exits(4);
 }
 

@@ -1,6 +1,7 @@
 //! Test code is told from the product's by its attributes and Cargo's targets, and listed apart.
 
-use crate::support::{Project, Report, Sandbox, build_tests};
+use crate::preload::{compile, record};
+use crate::support::{Project, Report, Sandbox, build_tests, build_unedited_tests};
 
 const LIBRARY: &str = r##"
 use std::hint::black_box;
@@ -163,4 +164,88 @@ fn a_file_that_the_product_also_reaches_in_another_way_is_the_products() {
     sandbox.cli("run -- ./tests").exits(0);
     let report = sandbox.report("out.csv");
     assert_eq!(names.map(|name| report.site(name)["in_test"] == false), [true; 3]);
+}
+
+#[test]
+fn the_line_after_a_statement_for_tests_is_the_products_and_fails_the_gate() {
+    let source = r#"pub fn load(hook: Option<usize>) -> Vec<u8> {
+            #[cfg(test)]
+            if let Some(size) = hook {
+                std::hint::black_box(vec![0_u8; size]);
+            }
+            vec![1; 5000]
+        }
+        #[test] fn it() { load(Some(7000)); }"#;
+    let sandbox = Sandbox::new();
+    build_unedited_tests(&sandbox, source, &[]);
+    sandbox.cli("run -- ./tests").exits(0);
+    sandbox.write("base.toml", "format = 2\n");
+    sandbox.cli("check out.csv --baseline base.toml").exits(1).prints("engine::load");
+    assert_eq!(sandbox.report("out.csv").0["kinds"]["HOST"]["uncovered"]["bytes"], 5000);
+}
+
+#[test]
+fn a_test_is_not_blamed_for_the_products_iterator_or_for_its_last_call() {
+    let source = r#"use std::hint::black_box;
+        pub fn rows(all: &[Vec<u8>]) -> impl Iterator<Item = Vec<u8>> { all.iter().cloned() }
+        #[inline(never)] pub fn take(layout: std::alloc::Layout) -> *mut u8 { unsafe { std::alloc::alloc(layout) } }
+        #[inline(never)] pub fn add(all: &mut std::collections::HashSet<u64>) { all.reserve(9000) }
+        #[test] fn drains() { for row in rows(&[vec![1; 5000]]) { black_box(row); } }
+        #[test] fn builds() { for row in [vec![1_u8; 6000]].iter().cloned() { black_box(row); } }
+        #[test] fn jumps() {
+            black_box(take(black_box(std::alloc::Layout::new::<[u8; 7000]>())));
+            add(black_box(&mut Default::default()));
+        }"#;
+    let sandbox = Sandbox::new();
+    for flags in [&[][..], &["-Copt-level=3"]] {
+        build_unedited_tests(&sandbox, source, flags);
+        let report = record(&sandbox, "./tests");
+        assert_eq!(
+            names(&report, false),
+            ["engine::add", "engine::drains::{iterator}", "engine::take"],
+            "{flags:?}"
+        );
+        assert_eq!(report.site("{iterator}")["blame"], "unknown");
+        assert_eq!([report.figures("{iterator}"), report.figures("take")], [[1, 5000], [1, 7000]]);
+        assert_eq!(report.site("add")["line"], 5);
+    }
+}
+
+#[test]
+fn a_c_function_that_ends_in_a_jump_to_malloc_is_the_site_in_a_program_and_in_a_library() {
+    let sandbox = Sandbox::new();
+    let list = "#include <stdlib.h>\nvoid *list_new(int n) {\n    return malloc(n * 8);\n}\n";
+    let test = "#include <stdlib.h>\nvoid *list_new(int);\nint main(void) { free(list_new(500)); return 0; }\n";
+    for (product, link) in
+        [("-c", "list.o"), ("-shared -fPIC -o liblist.so", "-L. -llist -Wl,-rpath,$ORIGIN")]
+    {
+        compile(&sandbox, "list.c", list, &format!("-O2 {product}"));
+        compile(&sandbox, "tests/all.c", test, &format!("-O2 -o app {link}"));
+        let report = record(&sandbox, "./app");
+        assert_eq!(names(&report, false), ["list_new"], "{product}");
+        assert_eq!(report.site("list_new")["line"], 3);
+    }
+}
+
+#[test]
+fn benchmarks_files_of_tests_and_googletest_are_test_code() {
+    let sandbox = Sandbox::new();
+    let site =
+        |name: &str, calls: &str| format!("void {name}() {{ delete[] new char[5000]; {calls} }}\n");
+    compile(&sandbox, "src/hit_test.cpp", &site("hit", ""), "-c");
+    compile(&sandbox, "src/db.cpp", &format!("void hit();\n{}", site("product", "hit();")), "-c");
+    compile(&sandbox, "benchmarks/fill.cpp", &site("bench", ""), "-c");
+    let harness = format!("namespace testing::internal {{ {} }}", site("format", ""));
+    compile(&sandbox, "third_party/gtest.cpp", &harness, "-c");
+    let cases = format!(
+        "namespace testing::internal {{ void format(); }}\n{}",
+        site("cases", "testing::internal::format();")
+    );
+    compile(&sandbox, "src/cases.cpp", &cases, "-c");
+    let main = site("fixture", "")
+        + "void product(), bench(), cases();\nint main() { fixture(); product(); bench(); cases(); }";
+    compile(&sandbox, "src/db_test.cpp", &main, "hit_test.o db.o fill.o gtest.o cases.o -o app");
+    let report = record(&sandbox, "./app");
+    assert_eq!(names(&report, false), ["hit", "product"]);
+    assert_eq!(names(&report, true), ["bench", "cases", "fixture", "testing::internal::format"]);
 }

@@ -115,7 +115,7 @@ fn is_split_by_rustc(unit: UnitRef<'_, Slice<'_>>) -> bool {
 #[derive(Default)]
 pub struct RustBuild {
     /// The folder in which the compiler ran for the file's own crates. Under Cargo that is the root
-    /// of the workspace, or the folder of a member that lies outside it.
+    /// of the workspace.
     pub folder: Option<PathBuf>,
     /// The folder in which the toolchain was built, which holds `library`.
     pub toolchain: Option<PathBuf>,
@@ -126,7 +126,7 @@ impl RustBuild {
     /// Cargo names a workspace's own crates by relative paths, and others by absolute ones. The
     /// linker puts the program's own units first.
     pub fn of(dwarf: &Dwarf<Slice<'_>>) -> Self {
-        let (mut build, mut units, mut headers) = (Self::default(), Vec::new(), dwarf.units());
+        let (mut build, mut own, mut headers) = (Self::default(), Vec::new(), dwarf.units());
         while let Ok(Some(header)) = headers.next() {
             let Ok(unit) = dwarf.unit(header) else { continue };
             let unit = unit.unit_ref(dwarf);
@@ -143,18 +143,13 @@ impl RustBuild {
                     root_text(unit, gimli::DW_AT_producer).and_then(|it| Self::version_in(&it));
             }
             build.toolchain = build.toolchain.or_else(|| toolchain_of(&folder, &name));
-            units.push((folder, !root.starts_with('/') || root.contains("rustdoctest")));
+            own.extend((!root.starts_with('/') || root.contains("rustdoctest")).then_some(folder));
         }
-        units.retain(|(folder, _)| {
-            let in_toolchain = build.toolchain.as_ref().is_some_and(|it| folder.starts_with(it));
-            let is_shipped = ["/rustc", "/rust/deps"].iter().any(|it| folder.starts_with(it));
-            !in_toolchain && !is_shipped
-        });
-        let is_fetched = |folder: &Path| {
-            folder.ancestors().nth(2).is_some_and(|it| it.ends_with("registry/src"))
+        let is_shipped = |folder: &PathBuf| {
+            build.toolchain.as_ref().is_some_and(|it| folder.starts_with(it))
+                || ["/rustc", "/rust/deps"].iter().any(|it| folder.starts_with(it))
         };
-        let own = units.iter().find(|(_, is_relative)| *is_relative);
-        build.folder = own.or(units.first().filter(|it| !is_fetched(&it.0))).map(|it| it.0.clone());
+        build.folder = own.into_iter().find(|folder| !is_shipped(folder));
         build
     }
 

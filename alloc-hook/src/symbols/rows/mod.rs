@@ -55,7 +55,6 @@ pub fn fact_rows(
 pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols, ran: Option<SystemTime>) -> Vec<Row<'a>> {
     let mut rows = vec![Row::event(Status::Started, journal.process.package.as_str())];
     rows.extend(journal.root.as_ref().map(|_| Row::event(Status::Preloaded, "")));
-    rows.extend(fact_rows(journal, symbols, ran));
     rows.extend(journal.losses().map(|loss| Row::event(Status::Incomplete, loss)));
     rows.extend(defects(journal, symbols));
     for note in &journal.notes {
@@ -110,7 +109,10 @@ pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols, ran: Option<SystemTime>
         &format!("{program}, process {}", journal.process.pid),
     ));
     commands::fill_in(journal, symbols, &mut rows);
-    let root = symbols.root(journal);
+    // Without its program, nothing says which project a journal is of.
+    let defect = journal.program().and_then(|program| symbols.defect(journal, program));
+    let root = if defect == Some(Defect::Changed) { String::new() } else { symbols.root(journal) };
+    rows.extend(fact_rows(journal, symbols, ran).into_iter().filter(|_| !root.is_empty()));
     for row in rows.iter_mut().filter(|row| !row.call_stack.is_empty() || !row.scope.is_empty()) {
         row.root = root.clone().into();
     }
@@ -151,7 +153,11 @@ fn defects<'a>(journal: &Journal, symbols: &Symbols) -> impl Iterator<Item = Row
         let status = match defect {
             _ if is_program && defect.is_grave() => Status::Incomplete,
             // With preloading, any module may be the one that allocated.
-            Defect::Changed | Defect::OwnAllocator if journal.root.is_some() => Status::Incomplete,
+            Defect::Changed | Defect::OwnAllocator | Defect::Stripped(true)
+                if journal.root.is_some() =>
+            {
+                Status::Incomplete
+            }
             _ if is_program || defect == Defect::Changed || journal.root.is_some() => {
                 Status::Warning
             }

@@ -89,7 +89,7 @@ fn a_program_without_debug_info_says_how_to_build_it() {
 #[test]
 fn a_run_with_no_recorder_says_what_to_try() {
     let sandbox = c_project(&allocating_in("hole"));
-    sandbox.cli("run -- ./app").exits(4).tells("add `--preload`");
+    sandbox.cli("run --no-preload -- ./app").exits(4).tells("leave out `--no-preload`");
     sandbox.cli("run --preload -- sh -c true").exits(4).tells("only tools ran");
 }
 

@@ -1,4 +1,4 @@
-//! `--preload`, on programs in C, C++ and Rust that are compiled for each test.
+//! The preload library, on programs in C, C++ and Rust that are compiled for each test.
 
 mod blind;
 mod endings;
@@ -13,7 +13,7 @@ use crate::support::{Report, Sandbox};
 
 /// Writes a source file, and compiles it with debug info. `flags` name the output.
 #[track_caller]
-fn compile(sandbox: &Sandbox, file: &str, source: &str, flags: &str) {
+pub fn compile(sandbox: &Sandbox, file: &str, source: &str, flags: &str) {
     sandbox.write("retry_coverage.h", sandbox.cli("header").exits(0).stdout);
     sandbox.write(file, source);
     let compiler = sandbox.command(if file.ends_with(".cpp") { "c++" } else { "cc" });
@@ -31,8 +31,8 @@ fn c_project(source: &str) -> Sandbox {
 
 /// Records a command, which must leave complete data, and reports on it.
 #[track_caller]
-fn record(sandbox: &Sandbox, command: &str) -> Report {
-    sandbox.cli(&format!("run --preload --report -- {command}")).exits(0);
+pub fn record(sandbox: &Sandbox, command: &str) -> Report {
+    sandbox.cli(&format!("run --report -- {command}")).exits(0);
     sandbox.last_report()
 }
 

@@ -56,7 +56,7 @@ fn cpp_sites_have_qualified_names_whatever_the_optimiser_does() {
             ("store::Column::operator<<", 500, "throws"),
             ("store::tagged", 100, "throws"),
             ("store::index", 40, "throws"),
-            ("store::copy", 5, "returns"),
+            ("store::copy", 5, "?"),
         ];
         assert_eq!(Vec::from_iter(sites), expected, "{flags}");
         // Of the standard library, only the call that allocated is left.
@@ -97,7 +97,7 @@ fn the_gate_judges_c_and_notices_a_changed_source() {
     record(&sandbox, "./app");
     let check = sandbox.cli("check out.csv --baseline base.toml").exits(1);
     check.prints("src/app.c:3").prints("RETRY_COVERAGE_SCOPE").omits("in_retry_scope");
-    sandbox.cli("report out.csv").exits(0).prints("gets null on failure");
+    sandbox.cli("report out.csv").exits(0).prints("nothing shows that it survives");
 
     compile(&sandbox, "engine/tests/fixture.c", &allocating_in("fixture"), "-o fixture");
     assert_eq!(record(&sandbox, "./fixture").site("fixture")["in_test"], true);

@@ -73,7 +73,7 @@ fn tests_keep_the_names_that_pytest_and_nextest_give() {
     assert_ne!(report.site("after")["test"], "test_db.py::test_load");
     sandbox.write("none.toml", "format = 1\n");
     sandbox
-        .cli("check out.csv --baseline none.toml")
+        .cli("check out.csv --baseline none.toml --allow-total-below 0")
         .exits(1)
         .prints("pytest test_db.py::test_load");
 

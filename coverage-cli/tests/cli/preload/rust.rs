@@ -59,7 +59,7 @@ fn cargo_test_is_recorded_with_no_allocator_installed() {
         |name, fields: [&str; 2]| fields.map(|field| report.site(name)[field].as_str().unwrap());
     assert_eq!(facts("grow", ["on_failure", "test"]), ["aborts", long]);
     assert_eq!(facts("careful", ["on_failure", "test"]), ["returns", "tests::calls_c"]);
-    assert_eq!(facts("decode", ["on_failure", "file"]), ["returns", "c/decode.c"]);
+    assert_eq!(facts("decode", ["test", "file"]), ["tests::calls_c", "c/decode.c"]);
     assert_eq!(
         ["grow", "decode", "careful"].map(|it| report.figures(it)),
         [[9, 8192], [1, 7777], [1, 3000]]

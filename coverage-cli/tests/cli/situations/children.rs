@@ -36,7 +36,7 @@ fn a_child_is_recorded_in_another_folder_and_with_a_cleared_environment() {
     ] {
         println!("{script}");
         sandbox.command(&program).args([script]).env("RETRY_COVERAGE_OUT", "plain.csv").exits(0);
-        sandbox.cli("run --").args([&program]).args([script]).exits(0);
+        sandbox.cli("run --no-preload --").args([&program]).args([script]).exits(0);
         for file in ["plain.csv", "out.csv"] {
             assert_eq!(sandbox.report(file).figures("in_child"), [1, 777_777], "{file}");
             std::fs::remove_file(sandbox.path(file)).unwrap();

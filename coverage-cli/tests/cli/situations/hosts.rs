@@ -59,7 +59,7 @@ fn a_stripped_host_is_no_fault_and_its_deleted_library_keeps_its_names() {
             assert!(report.is_complete());
         }
         sandbox
-            .cli("doctor --")
+            .cli("doctor --no-preload --")
             .args(script(deleted))
             .exits(0)
             .prints("copy.so\n  ok")

@@ -3,7 +3,9 @@
 mod children;
 mod hosts;
 mod impls;
+mod native_builds;
 mod own_code;
 mod rerun;
 mod shared_std;
 mod test_binaries;
+mod unjudged;

@@ -23,9 +23,9 @@ fn it_is_named_as_the_cause_and_preloading_sees_everything() {
     let cli = |words| {
         sandbox.cli(words).args([project.built("engine")]).env("LD_LIBRARY_PATH", folder.trim())
     };
-    cli("run --").exits(4).tells("prefer-dynamic");
+    cli("run --no-preload --").exits(4).tells("prefer-dynamic");
     sandbox.cli("check out.csv --fail-under 0").exits(4).tells("prefer-dynamic");
-    cli("doctor --").exits(4).prints("prefer-dynamic");
-    cli("run --preload --").exits(0);
+    cli("doctor --no-preload --").exits(4).prints("prefer-dynamic");
+    cli("run --").exits(0);
     assert!(sandbox.report("out.csv").figures("engine::formats")[1] >= 60_000);
 }

@@ -23,20 +23,20 @@ fn a_binary_with_tests_and_no_allocator_is_named_until_it_is_left_out() {
     let sandbox = Sandbox::new();
     let project = built(&sandbox);
     for flag in ["-q", "-v"] {
-        let doctor = project.cli("doctor -- cargo test").args([flag]).exits(4);
+        let doctor = project.cli("doctor --no-preload -- cargo test").args([flag]).exits(4);
         assert_eq!(doctor.stdout.matches("problem").count(), 1, "{doctor}");
         doctor.prints("forgotten_one-");
         project
-            .cli("run -- cargo test")
+            .cli("run --no-preload -- cargo test")
             .args([flag])
             .exits(4)
             .tells("--leave-out forgotten_one")
             .omits("--leave-out engine");
     }
     project.cli("check out.csv --fail-under 0 --include-tests").exits(4).tells("forgotten_one");
-    project.cli("run --leave-out forgotten-one -- cargo test").exits(0);
-    project.cli("doctor --leave-out forgotten_one -- cargo test").exits(0);
-    project.cli("run -- cargo test sees_no_runner").exits(0);
+    project.cli("run --no-preload --leave-out forgotten-one -- cargo test").exits(0);
+    project.cli("doctor --no-preload --leave-out forgotten_one -- cargo test").exits(0);
+    project.cli("run --no-preload -- cargo test sees_no_runner").exits(0);
 }
 
 #[test]
@@ -45,9 +45,10 @@ fn the_users_own_runner_still_runs() {
     let project = built(&sandbox);
     project.write("runner.sh", "echo through $1; shift; exec \"$@\"");
     project.write(".cargo/config.toml", "[target.'cfg(unix)']\nrunner = 'sh runner.sh file'");
-    project.cli("run -- cargo test --lib").exits(0).prints("through file");
+    project.cli("run --no-preload -- cargo test --lib").exits(0).prints("through file");
     let name =
         format!("CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_RUNNER", std::env::consts::ARCH.to_uppercase());
-    let command = project.cli("run -- cargo test --lib").env(&name, "sh runner.sh variable");
+    let command =
+        project.cli("run --no-preload -- cargo test --lib").env(&name, "sh runner.sh variable");
     command.exits(0).prints("through variable");
 }
