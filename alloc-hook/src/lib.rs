@@ -66,11 +66,11 @@ mod dispatch;
 )]
 mod recorder;
 
-#[cfg(feature = "recorder")]
+#[cfg(feature = "symbolizer")]
 #[doc(hidden)]
 pub mod symbols;
 
-#[cfg(any(feature = "recorder", retry_coverage_preload))]
+#[cfg(any(feature = "symbolizer", retry_coverage_preload))]
 #[doc(hidden)]
 pub mod format;
 

@@ -16,15 +16,15 @@ pub mod text;
 pub mod unseen;
 
 // The preload library writes only journals.
-#[cfg(feature = "recorder")]
+#[cfg(feature = "symbolizer")]
 pub mod append;
-#[cfg(feature = "recorder")]
+#[cfg(feature = "symbolizer")]
 pub mod frame;
-#[cfg(feature = "recorder")]
+#[cfg(feature = "symbolizer")]
 pub mod function;
-#[cfg(feature = "recorder")]
+#[cfg(feature = "symbolizer")]
 pub mod rerun;
-#[cfg(feature = "recorder")]
+#[cfg(feature = "symbolizer")]
 pub mod row;
 
 use std::path::Path;

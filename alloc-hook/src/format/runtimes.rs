@@ -29,7 +29,7 @@ pub const JOB_STARTS: [(&str, &str); 17] = [
 ];
 
 /// For the name that a frame shows.
-#[cfg(feature = "recorder")]
+#[cfg(feature = "symbolizer")]
 pub fn starts_job(function: &str) -> bool {
     use super::function::canonical;
 

@@ -29,8 +29,7 @@ pub fn name_tests(journal: &mut Journal, symbols: &Symbols) {
         let outer = states[journal.nodes[index].parent.0 as usize];
         states.push(symbols.into_iter().rev().fold(outer, |state, symbol| {
             match (state, symbol.role) {
-                (Inside::Nothing, Role::Harness)
-                    if symbol.text.contains("begin_short_backtrace") =>
+                (Inside::Nothing, _) if symbol.calls_test() =>
                 {
                     Inside::Harness
                 }
