@@ -13,6 +13,8 @@ use crate::format::row::OnFailure;
 pub enum Call {
     /// `try_reserve` and its like, and `new (std::nothrow)`. They exist to return the failure.
     Fallible,
+    /// `Box::try_new` and its like. The callers that they have in std abort on their error.
+    TryNew,
     /// `reserve` and `reserve_exact`, which abort on the error of a fallible call.
     Reserve,
     /// `read_to_end` and its like, which return the error of a fallible call.
@@ -38,7 +40,7 @@ impl Call {
             "read_to_end" | "read_to_string" | "read" => Self::Read,
             "alloc" | "alloc_zeroed" | "realloc" | "allocate" | "allocate_zeroed" | "grow"
             | "grow_zeroed" | "shrink" => Self::Raw,
-            method if method.starts_with("try_new") => Self::Fallible,
+            method if method.starts_with("try_new") => Self::TryNew,
             _ => Self::Other,
         }
     }
@@ -50,6 +52,7 @@ fn in_std(calls: &[Call]) -> OnFailure {
         calls.iter().rposition(|&call| call == Call::Fallible).map(|at| &calls[at + 1..]);
     match (calls.last(), above_fallible) {
         (None | Some(Call::Raw), _) => OnFailure::Unknown,
+        (Some(Call::TryNew), _) => OnFailure::Returns,
         (_, None) => OnFailure::Aborts,
         (_, Some(above)) if above.contains(&Call::Reserve) => OnFailure::Aborts,
         (Some(Call::Fallible | Call::Read), _) => OnFailure::Returns,
@@ -119,6 +122,8 @@ mod tests {
             ("alloc,try_reserve_exact,reserve_exact,read_to_end", OnFailure::Aborts),
             ("alloc,reserve_rehash,RawTable::reserve,HashMap::insert", OnFailure::Aborts),
             ("alloc,grow_one,Vec<engine::try_reserve>::push", OnFailure::Aborts),
+            ("alloc,Box::try_new_uninit_in,Box::new_uninit_in,BTreeMap::insert", OnFailure::Aborts),
+            ("alloc,Box::try_new", OnFailure::Returns),
             ("alloc::alloc::alloc", OnFailure::Unknown),
             ("alloc,Vec::try_reserve,std::new::wrapper", OnFailure::Unknown),
         ] {

@@ -22,6 +22,7 @@ mod binary;
 
 mod defect;
 mod failure;
+pub mod iterators;
 mod symbol;
 
 mod role;
@@ -37,6 +38,6 @@ pub use paths::{external, normal};
 pub use resolver::Symbols;
 pub use role::Role;
 pub use rows::{fact_rows, rows, turn_into_rows};
-pub use stack::{Stack, is_iterator};
+pub use stack::Stack;
 pub use symbol::{NodeSymbols, Symbol};
 pub use test_names::name_tests;

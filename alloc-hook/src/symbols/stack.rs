@@ -3,9 +3,8 @@
 use std::sync::LazyLock;
 
 use super::failure::on_failure;
-use super::{NodeSymbols, Role, Symbol};
-use crate::format::frame::{CUT, Frame, SEPARATOR, UNKNOWN};
-use crate::format::function::canonical;
+use super::{NodeSymbols, Role, Symbol, iterators};
+use crate::format::frame::{CUT, SEPARATOR, UNKNOWN};
 use crate::format::journal::{Journal, NodeId};
 use crate::format::row::OnFailure;
 use crate::format::{limits, runtimes};
@@ -119,8 +118,8 @@ fn shown<'a>(all: &[&'a Symbol]) -> Vec<&'a Symbol> {
             .or(all.iter().rfind(is_library))
             .or(all.iter().find(is_c)),
     };
-    let iterator = program.and_then(|program| yielding(&all[..program]));
-    let iterator = iterator.filter(|&it| !allocating.is_some_and(|&call| std::ptr::eq(call, it)));
+    let iterator =
+        program.zip(allocating).and_then(|(at, call)| iterators::drained_by(call, &all[..at]));
     let mut frames = Vec::from_iter(iterator.into_iter().chain(allocating.copied()));
     let (mut has_program, mut is_past_job) = (false, false);
     for &symbol in all {
@@ -132,31 +131,6 @@ fn shown<'a>(all: &[&'a Symbol]) -> Vec<&'a Symbol> {
         is_past_job |= symbol.starts_job && symbol.role == Role::Runtime;
     }
     frames
-}
-
-/// Whether a frame is that of an iterator which is making an item.
-pub fn is_iterator(Frame { function, file, .. }: Frame<'_>) -> bool {
-    match file.and_then(|file| file.split_once("/core/src/iter/")) {
-        Some((_, module)) => {
-            module.starts_with("sources/")
-                || module.starts_with("adapters/") && module != "adapters/mod.rs"
-        }
-        None => {
-            let name = canonical(function);
-            name == "next" || name.ends_with("Iterator>::next")
-        }
-    }
-}
-
-/// The iterator of std's that asked for the memory, as `cloned` does, unless what consumes its items
-/// did. The code that built such an iterator is in no frame, so the stack must show that there was one.
-fn yielding<'a>(in_std: &[&'a Symbol]) -> Option<&'a Symbol> {
-    let concerns_iterators = |it: &&Symbol| {
-        it.role == Role::Toolchain
-            && (it.text.contains("/core/src/iter/")
-                || it.text.contains("next") && is_iterator(it.frame()))
-    };
-    in_std.iter().copied().find(concerns_iterators).filter(|it| is_iterator(it.frame()))
 }
 
 /// A stack without its innermost frames that are the recorder's, the unwinder's and the allocator's.

@@ -29,10 +29,7 @@ pub fn name_tests(journal: &mut Journal, symbols: &Symbols) {
         let outer = states[journal.nodes[index].parent.0 as usize];
         states.push(symbols.into_iter().rev().fold(outer, |state, symbol| {
             match (state, symbol.role) {
-                (Inside::Nothing, _) if symbol.calls_test() =>
-                {
-                    Inside::Harness
-                }
+                (Inside::Nothing, _) if symbol.calls_test() => Inside::Harness,
                 (Inside::Harness, Role::Program) => {
                     let function = canonical(symbol.frame().function);
                     Inside::Test(function.split_once("::").map_or(0, |(_crate, name)| {

@@ -20,7 +20,8 @@ pub fn at_site<'a>(
     // said "returns" of `malloc`, and of any call that had a fallible one inside it.
     let mut inside = inside.filter(|(_, owner)| *owner != Owner::Skipped);
     let is_evidence = inside.next_back().is_none_or(|(call, owner)| {
-        owner == Owner::System && matches!(Call::of(call.function), Call::Fallible | Call::Read)
+        owner == Owner::System
+            && matches!(Call::of(call.function), Call::Fallible | Call::TryNew | Call::Read)
     });
     let has_dependency = inside.any(|(_, owner)| owner != Owner::System);
     if is_evidence && !has_dependency { OnFailure::Returns } else { OnFailure::Unknown }

@@ -5,7 +5,7 @@
 
 use retry_coverage::format::frame::{Frame, dependency};
 use retry_coverage::format::function::canonical;
-use retry_coverage::symbols::is_iterator;
+use retry_coverage::symbols::iterators::{FOLDER, drains, makes_item};
 
 use super::frames::Judged;
 use crate::model::FrameId;
@@ -14,10 +14,11 @@ use crate::model::FrameId;
 pub fn is_blame_unknown(frames: &[Judged], stack: &[FrameId]) -> bool {
     let all = || stack.iter().map(|id| &frames[id.index()]);
     let Some(site) = all().position(|it| it.source.is_some() || it.is_test) else { return false };
-    if !frames[stack[site].index()].is_test {
+    let at = |depth: usize| &frames[stack[depth].index()];
+    if !at(site).is_test || site == 0 || !drains(at(site - 1).frame()) {
         return false;
     }
-    let Some(iterator) = all().take(site).map(Judged::frame).find(|&it| is_iterator(it)) else {
+    let Some(iterator) = all().take(site).map(Judged::frame).find(|&it| makes_item(it)) else {
         return false;
     };
     let mut tests = all().skip(site).filter(|it| it.is_test);
@@ -33,8 +34,7 @@ pub fn is_blame_unknown(frames: &[Judged], stack: &[FrameId]) -> bool {
 
 /// The calls that build one of std's iterators. Each is named after its call, and so is an adapter's file.
 fn builders(Frame { function, file, .. }: Frame<'_>) -> Vec<String> {
-    match file.filter(|file| file.contains("/core/src/iter/")).and_then(|it| it.rsplit('/').next())
-    {
+    match file.filter(|file| file.contains(FOLDER)).and_then(|it| it.rsplit('/').next()) {
         // These three share their code.
         Some("map.rs") => ["map", "flat_map", "cloned"].map(String::from).into(),
         Some(name) => vec![name.trim_end_matches(".rs").to_owned()],

@@ -9,14 +9,19 @@ use cargo_metadata::{Metadata, TargetKind};
 
 pub const MANIFEST: &str = "Cargo.toml";
 
-/// Cargo runs in our own folder. That of a manifest may choose a toolchain, and a CSV names it.
+/// Cargo never runs in the manifest's folder, which may choose a toolchain, and which a CSV names. It
+/// runs in ours. That may ask for a toolchain that is not installed, and then the default one answers.
 fn cargo(arguments: &[&str], folder: &Path) -> Result<Vec<u8>> {
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    command.args(arguments).arg("--frozen").arg("--manifest-path").arg(folder.join(MANIFEST));
-    let output = command.env("RUSTUP_AUTO_INSTALL", "0").output().context("cannot start cargo")?;
-    let said = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "cargo {}: {}", arguments[0], said.trim());
-    Ok(output.stdout)
+    let run_in = |here: &str| {
+        let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+        command.args(arguments).arg("--frozen").arg("--manifest-path").arg(folder.join(MANIFEST));
+        let output = command.env("RUSTUP_AUTO_INSTALL", "0").current_dir(here).output();
+        let output = output.context("cannot start cargo")?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "cargo {}: {}", arguments[0], said.trim());
+        Ok(output.stdout)
+    };
+    run_in(".").or_else(|first| run_in("/").or(Err(first)))
 }
 
 fn metadata(flags: &[&str], folder: &Path) -> Result<Metadata> {

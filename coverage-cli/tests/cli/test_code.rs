@@ -192,6 +192,7 @@ fn a_test_is_not_blamed_for_the_products_iterator_or_for_its_last_call() {
         #[inline(never)] pub fn add(all: &mut std::collections::HashSet<u64>) { all.reserve(9000) }
         #[test] fn drains() { for row in rows(&[vec![1; 5000]]) { black_box(row); } }
         #[test] fn builds() { for row in [vec![1_u8; 6000]].iter().cloned() { black_box(row); } }
+        #[test] fn spawns() { std::thread::spawn(|| ()).join().unwrap() }
         #[test] fn jumps() {
             black_box(take(black_box(std::alloc::Layout::new::<[u8; 7000]>())));
             add(black_box(&mut Default::default()));
