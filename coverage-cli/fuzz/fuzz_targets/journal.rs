@@ -11,7 +11,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // No file lies under /dev/null, so the input cannot make us open one.
     journal.modules.iter_mut().for_each(|module| module.path.insert_str(0, "/dev/null/"));
     let symbols = Symbols::of(std::slice::from_ref(&journal), &[], |_, _| ());
-    let rows = symbols::rows(&journal, &symbols);
+    let rows = symbols::rows(&journal, &symbols, None);
     assert_eq!(rows.last().unwrap().status == Ok(Status::Finished), journal.finished);
     let mut text = Vec::new();
     let mut out = row::Writer::new(&mut text, row::Column::ALL);

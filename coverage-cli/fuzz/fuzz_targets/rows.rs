@@ -1,4 +1,4 @@
-//! Any bytes are refused, or give a dataset that is the same once written and read again.
+//! Any bytes are refused, or give a table that is the same once written and read again.
 
 #![no_main]
 #![allow(dead_code, unused_imports, reason = "the CLI's modules hold more than the reader")]
@@ -7,19 +7,20 @@
 mod exit;
 #[path = "../../src/files.rs"]
 mod files;
-#[path = "../../src/input"]
-mod input {
+#[path = "../../src/model/mod.rs"]
+mod model;
+#[path = "../../src/table"]
+mod table {
     pub mod collector;
-    pub mod compact;
     pub mod csv;
-    pub mod dataset;
+    pub mod merged;
     pub mod spark_rapids;
 }
 
 fn merged(bytes: &[u8]) -> anyhow::Result<String> {
-    let (mut collector, mut text) = (input::collector::Collector::default(), Vec::new());
-    input::csv::read(bytes, "out.csv".as_ref(), &[], &mut collector)?;
-    collector.finish().write_csv(&mut text).unwrap();
+    let (mut collector, mut text) = (table::collector::Collector::default(), Vec::new());
+    table::csv::read(bytes, "out.csv".as_ref(), &[], &mut collector)?;
+    collector.finish(|_, _| Vec::new())?.write_csv(&mut text).unwrap();
     Ok(String::from_utf8(text).unwrap())
 }
 

@@ -26,7 +26,7 @@ pub struct Preload {
 
 impl Preload {
     pub(super) fn new(left_out: Vec<String>) -> Result<Self> {
-        let message = "--preload needs glibc; install retry-coverage-cli for a `-gnu` target";
+        let message = "preloading needs glibc; install retry-coverage-cli for a `-gnu` target, or link the library and pass --no-preload";
         let library = Library::new().ok_or_else(|| Exit::Usage.because(message.to_owned()))?;
         let library = library.context("cannot put the preload library in memory")?;
         Ok(Self { library, root: checkout::project_root()?, left_out })
