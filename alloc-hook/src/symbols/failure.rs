@@ -88,12 +88,22 @@ pub(super) fn on_failure(stack: &[&Symbol]) -> OnFailure {
         }
         // A page that is not from the heap. The pool hands its allocator's error on.
         _ if std_calls.is_empty() && is_page(callers) => OnFailure::Returns,
-        (Some(caller), _) if caller.may_hide_std => OnFailure::Unknown,
         // A runtime's frames are not shown, so nothing could tell that the error stops there.
         (Some(caller), OnFailure::Returns) if caller.role == Role::Runtime => OnFailure::Unknown,
+        (Some(_), OnFailure::Returns) if is_public(outside[std_calls.len() - 1]) => {
+            OnFailure::Returns
+        }
+        (Some(caller), _) if caller.may_hide_std => OnFailure::Unknown,
         (Some(_), known) => known,
         (None, _) => OnFailure::Unknown,
     }
+}
+
+/// Whether the program called this itself. std's aborting calls go to the helpers behind these, so one
+/// that was inlined without a trace cannot stand between.
+fn is_public(call: &Symbol) -> bool {
+    let modules = ["alloc::vec::", "alloc::string::", "alloc::collections::", "std::"];
+    modules.iter().any(|it| call.text.trim_start_matches('<').starts_with(it))
 }
 
 fn is_page(stack: &[&Symbol]) -> bool {

@@ -44,6 +44,10 @@ pub fn assert_no_uncovered_above<T>(bytes: usize, step: impl FnOnce() -> T) -> T
 /// It does not see an engine's worker threads, unless they are handed its
 /// [`Context`](crate::Context). For those, use [`assert_all_threads_hold_at_most`].
 ///
+/// Freeing a block from before `step` does not lower the total, and resizing one counts its new size.
+/// The limit is checked exactly, under a lock that every thread's frees take meanwhile. The sites in
+/// the message are from a moment within 1% of the peak.
+///
 /// Covered and uncovered memory of both kinds counts, whichever thread frees it. The message
 /// names the sites that held the most. The conditions of [`assert_no_uncovered_above`] apply.
 ///

@@ -116,9 +116,12 @@ fn query(name: &str, first_size: usize, suspend: impl FnOnce()) {
             allocate_once(first_size + 1);
         })
     });
-    // Not on one line, or the two would have one stack and so one row.
+    // Two calls that the optimiser cannot merge, or they would have one stack and so one row.
     match name {
-        "a" => allocate_once(12),
+        "a" => {
+            allocate_once(12);
+            std::hint::black_box(name);
+        }
         _ => allocate_once(22),
     }
 }

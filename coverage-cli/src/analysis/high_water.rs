@@ -1,4 +1,4 @@
-//! A site's high-water mark, from what its stacks are known to have held together.
+//! A site's high-water mark, from what its stacks are known to have held at one moment.
 
 use foldhash::{HashMap, HashSet};
 use retry_coverage::Kind;
@@ -47,13 +47,14 @@ pub fn raise(sites: &mut [Site<'_>], run: &Run, frames: &[Frame<'_>]) {
         let places = HashSet::from_iter(members.iter().map(|it| {
             (site.status != Class::Uncovered && !it.stack.is_in_named_scope, site.kind, it.frame())
         }));
-        let together =
+        let at_one_moment =
             places.iter().filter_map(|at| groups.get(at)).flatten().filter_map(proven_by);
         // The peaks of different processes were at different times.
         let at_peaks = [site.numbers.peak_bytes, site.numbers.gap_bytes].into_iter().flatten();
-        let most =
-            together.chain(at_peaks.filter(|&held| run.processes.started == 1 && held > 0)).max();
-        site.numbers.most_bytes = site.numbers.most_bytes.max(most);
+        let high_water = at_one_moment
+            .chain(at_peaks.filter(|&held| run.processes.started == 1 && held > 0))
+            .max();
+        site.numbers.most_bytes = site.numbers.most_bytes.max(high_water);
         if let [only] = &mut site.lines[..] {
             only.numbers.most_bytes = site.numbers.most_bytes;
         }

@@ -94,7 +94,7 @@ impl<'a> Site<'a> {
     }
 
     /// Whether `most_bytes` was worked out from other figures, or from a process that was killed.
-    pub fn most_is_bound(&self) -> bool {
+    pub fn high_water_is_bound(&self) -> bool {
         self.numbers.lower_bound
             || self.members.iter().any(|it| it.stack.numbers().most_bytes.is_none())
     }

@@ -22,7 +22,7 @@ pub struct Args {
     /// The folder for the flamegraphs
     #[arg(short, long, value_name = "DIR", default_value = "retry-coverage-diff")]
     output: PathBuf,
-    /// A site has grown if its most held, bytes or largest allocation rose by more than this factor, and shrunk if it fell by that
+    /// A site has grown if its high-water mark, bytes or largest allocation rose by more than this factor, and shrunk if it fell by that
     #[arg(long, value_name = "FACTOR", default_value = diff::GROWTH)]
     growth: Factor,
     #[command(flatten)]

@@ -21,7 +21,7 @@ pub struct Accepted {
     #[serde(default = "uncovered", deserialize_with = "status")]
     pub status: Class,
     pub file: Option<String>,
-    /// For each function that the site calls to allocate, the most held by each line that does.
+    /// For each function that the site calls to allocate, the high-water mark of each line that does.
     /// `None` in an entry from format 1, whose lines and callers are then not judged.
     pub calls: Option<BTreeMap<String, Vec<u64>>>,
     /// Those of `calls` whose failure reaches the site, on every line.
@@ -61,7 +61,7 @@ impl Accepted {
             calls: (site.status != Class::Leaked).then_some(calls),
             callers: if site.status == Class::Leaked { BTreeMap::new() } else { callers },
             // A mere bound would make the next true figure look like growth.
-            most_bytes: site.numbers.most_bytes.filter(|_| !site.most_is_bound()),
+            most_bytes: site.numbers.most_bytes.filter(|_| !site.high_water_is_bound()),
             max_bytes: site.numbers.max_bytes,
             reason: None,
         }

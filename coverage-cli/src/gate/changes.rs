@@ -13,7 +13,7 @@ use crate::analysis::parts::{Part, method};
 /// Line numbers change with every edit, so lines are told apart by what they call and then by size.
 pub fn new_lines<'a>(calls: &[Part<'a>], entry: &Accepted) -> Vec<(Part<'a>, Vec<u32>)> {
     let Some(mut spare) = entry.calls.clone() else { return Vec::new() };
-    let most = |part: &Part<'_>| part.numbers.most_bytes.unwrap_or(0);
+    let high_water = |part: &Part<'_>| part.numbers.most_bytes.unwrap_or(0);
     let distance = |first: u64, second: u64| order(first).abs_diff(order(second));
     // A line that aborts is never the one that returned an error.
     let may_replace = |line: &Part<'_>, old: &str| {
@@ -28,11 +28,12 @@ pub fn new_lines<'a>(calls: &[Part<'a>], entry: &Accepted) -> Vec<(Part<'a>, Vec
         for within in 0..=u64::BITS {
             left.retain(|line| {
                 !may_replace(line, name)
-                    || take(before, |size| distance(size, most(line)) <= within).is_none()
+                    || take(before, |size| distance(size, high_water(line)) <= within).is_none()
             });
         }
         let is_alike = |line: &Part<'_>, other: &Part<'_>| {
-            distance(most(line), most(other)) == 0 && left.iter().all(|it| it.line != other.line)
+            distance(high_water(line), high_water(other)) == 0
+                && left.iter().all(|it| it.line != other.line)
         };
         let look_alikes = |line| {
             all.iter()
@@ -49,7 +50,7 @@ pub fn new_lines<'a>(calls: &[Part<'a>], entry: &Accepted) -> Vec<(Part<'a>, Vec
     gone.sort_unstable();
     new.retain(|(line, _)| {
         take(&mut gone, |(size, name)| {
-            most(line) <= size.saturating_mul(2) && may_replace(line, name)
+            high_water(line) <= size.saturating_mul(2) && may_replace(line, name)
         })
         .is_none()
     });

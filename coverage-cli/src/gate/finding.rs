@@ -43,7 +43,7 @@ impl<'a> Finding<'a> {
             Change::NewCaller => format!("{} is a new caller of the {site}", self.part.name),
             Change::HoldsMore(before) => {
                 format!(
-                    "{kind} site's most held grew from {} to {}",
+                    "{kind} site's high-water mark grew from {} to {}",
                     size(before),
                     size(numbers.most_bytes)
                 )

@@ -144,9 +144,9 @@ fn describe(table: &mut Table, mut now: Accepted, before: Option<&Accepted>, kee
                 Some(old) if keeps_all && old.len() > lines.len() => lines.clone_from(old),
                 old => {
                     let old = old.filter(|old| old.len() == lines.len());
-                    (0..)
-                        .zip(lines)
-                        .for_each(|(at, most)| *most = rough(*most, old.map(|old| &old[at])));
+                    (0..).zip(lines).for_each(|(at, high_water)| {
+                        *high_water = rough(*high_water, old.map(|old| &old[at]))
+                    });
                 }
             }
         }
@@ -179,11 +179,11 @@ fn describe(table: &mut Table, mut now: Accepted, before: Option<&Accepted>, kee
             );
         }
     }
-    if let Some(most) = now.most_bytes {
+    if let Some(high_water) = now.most_bytes {
         set(
             table,
             "most_bytes",
-            number(settled(most, before.and_then(|it| it.most_bytes), most / 5)),
+            number(settled(high_water, before.and_then(|it| it.most_bytes), high_water / 5)),
         );
     }
     if let Some(largest) = now.max_bytes {

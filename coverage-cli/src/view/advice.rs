@@ -58,16 +58,16 @@ pub fn leads<'a>(analysis: &'a Analysis<'_>) -> Vec<Lead<'a>> {
 }
 
 fn why(site: &Site<'_>) -> String {
-    let (most, largest) = (site.numbers.most_bytes, site.numbers.max_bytes);
-    let at_least = if site.most_is_bound() { "at least " } else { "" };
+    let (high_water, largest) = (site.numbers.most_bytes, site.numbers.max_bytes);
+    let at_least = if site.high_water_is_bound() { "at least " } else { "" };
     let amount = match site.kind {
         kind if site.was_refused() => format!("was refused {} of {kind} memory", size(largest)),
-        kind if most == largest => {
-            format!("held {at_least}{} of {kind} memory in one block", size(most))
+        kind if high_water == largest => {
+            format!("held {at_least}{} of {kind} memory in one block", size(high_water))
         }
         kind => format!(
             "held {at_least}{} of {kind} memory at once, in blocks of up to {}",
-            size(most),
+            size(high_water),
             size(largest)
         ),
     };

@@ -27,11 +27,11 @@ pub fn columns(sort: Option<Sort>) -> [&'static str; 5] {
 /// The figures under [`columns`].
 pub fn cells(site @ Site { numbers, .. }: &Site<'_>, sort: Option<Sort>) -> [String; 5] {
     let at_least = |is_bound: bool| if is_bound { "≥" } else { "" };
-    let most_is_bound = site.most_is_bound() && numbers.most_bytes.is_some();
+    let high_water_is_bound = site.high_water_is_bound() && numbers.most_bytes.is_some();
     [
         match sort {
             Some(sort @ (Sort::Gap | Sort::Held)) => size(sort.weight(numbers)),
-            _ => format!("{}{}", at_least(most_is_bound), size(Sort::Most.weight(numbers))),
+            _ => format!("{}{}", at_least(high_water_is_bound), size(Sort::Most.weight(numbers))),
         },
         format!("{}{}", at_least(numbers.lower_bound), size(numbers.bytes)),
         format!("{}{}", at_least(numbers.lower_bound), indicatif::HumanCount(numbers.count)),

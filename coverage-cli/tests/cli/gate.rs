@@ -106,7 +106,7 @@ fn each_rule_s_threshold_is_a_setting() {
     for (settings, finding) in [
         ("allow_total_below = 1023", "new uncovered HOST site"),
         ("allow_caller_below = 65535", "engine::join is a new caller"),
-        ("most_growth = 2\nallow_growth_below = '1MiB'", "most held grew"),
+        ("most_growth = 2\nallow_growth_below = '1MiB'", "high-water mark grew"),
     ] {
         sandbox.write("retry-coverage.toml", format!("[check]\n{settings}"));
         sandbox.cli(CHECK).exits(1).prints(finding).prints("Failed: 1 new");

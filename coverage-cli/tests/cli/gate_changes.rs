@@ -132,7 +132,7 @@ fn each_harmful_change_fails_at_its_line_and_can_be_accepted() {
     }
 
     record(&sandbox, &edited(&[("{ 100 }", "{ 5000 }")]));
-    sandbox.cli(BASELINE).exits(1).prints("most held grew").prints("engine::cache");
+    sandbox.cli(BASELINE).exits(1).prints("high-water mark grew").prints("engine::cache");
 }
 
 #[test]

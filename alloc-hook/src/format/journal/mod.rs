@@ -95,7 +95,7 @@ pub struct Counted {
     pub requests: Requests,
     pub holdings: Option<Holdings>,
     /// Unknown in format 1.
-    pub most: Option<u64>,
+    pub high_water: Option<u64>,
     pub test: u32,
     pub refused: bool,
     /// How often the limit refused it.
@@ -203,7 +203,7 @@ impl Journal {
                     key,
                     requests: Requests::default(),
                     holdings: None,
-                    most: None,
+                    high_water: None,
                     test: 0,
                     refused: false,
                     over_limit: 0,
@@ -233,9 +233,9 @@ impl Journal {
             Record::Held(held) => {
                 self.held.push(check(held.label.max(held.test) <= names).and(Some(held))?)
             }
-            Record::Most(Most { key, bytes }) => {
+            Record::HighWaterMark(HighWaterMark { key, bytes }) => {
                 let counted = self.keys.get_mut(key.checked_sub(1)? as usize)?;
-                counted.most = counted.most.max(Some(bytes));
+                counted.high_water = counted.high_water.max(Some(bytes));
             }
             Record::Level(level) => {
                 check((1..=self.keys.len()).contains(&(level.key as usize)))?;

@@ -164,7 +164,7 @@ wire_struct!(
 wire_struct!(
     /// The most that a key has held at once so far.
     #[derive(Debug)]
-    Most { key: u32, bytes: u64 }
+    HighWaterMark { key: u32, bytes: u64 }
 );
 wire_struct!(
     /// One thread table's share of what a key held as a moment ended, and until its next level.
@@ -245,7 +245,7 @@ macro_rules! records {
 records!(
     1 Process(Process), 2 Module(Module), 3 Node(Node), 4 Name(String), 5 Scope(Scope), 6 Key(Key),
     7 Progress(Progress), 8 Total(Total), 9 Note(Note), 10 Usage(Usage), 11 Timeline(Timeline),
-    12 Finished(Finished), 13 Held(Held), 14 Most(Most), 15 Level(Level),
+    12 Finished(Finished), 13 Held(Held), 14 HighWaterMark(HighWaterMark), 15 Level(Level),
     16 Thread(Thread), 17 Preloaded(Preloaded), 18 Residency(Residency), 19 Hosted(Hosted),
     20 Launch(Launch), 21 Refusal(Refusal), 22 Refused(Refused), 23 Loop(Loop),
 );

@@ -3,14 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::counter::Counter;
-use super::most::high_water::Rise;
+use super::high_water::marks::Rise;
 use super::ownership::Owner;
 use super::state::{ACCOUNTS, Accounts};
 use super::table::Table;
 use super::thread;
 use crate::Kind;
 use crate::ambient::{Ambient, ScopeOrigin};
-use crate::format::journal::{Level, Most, NodeId, Progress, Record, Subject};
+use crate::format::journal::{HighWaterMark, Level, NodeId, Progress, Record, Subject};
 use crate::recorder::registry::{self, Cover, KeyId, Tag};
 use crate::recorder::runtime::{health, mode, settings};
 use crate::recorder::unwind;
@@ -108,7 +108,7 @@ fn move_live(
 /// leaves a lower bound within a sixteenth.
 fn journal_most(key: KeyId, Rise { from, to }: Rise) {
     if from ^ to > to >> 5 {
-        let record = Record::Most(Most { key: key.0, bytes: to });
+        let record = Record::HighWaterMark(HighWaterMark { key: key.0, bytes: to });
         registry::with_writer(|writer| writer.write(&record));
     }
 }

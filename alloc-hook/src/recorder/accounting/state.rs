@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::budget::Budget;
 use super::gauge::Gauges;
+use super::high_water::marks::HighWater;
+use super::high_water::moments::Moments;
 use super::misuse::MisuseCounts;
-use super::most::high_water::HighWater;
-use super::most::moments::Moments;
 use super::ownership::AddressMap;
 use super::reservations::Reservations;
 use super::table::Tables;

@@ -6,7 +6,7 @@ use super::table::TableList;
 use crate::Kind;
 use crate::ambient::NameId;
 use crate::format::KINDS;
-use crate::format::journal::{Holdings, Level, Most, Record, Requests, Timeline, Total};
+use crate::format::journal::{HighWaterMark, Holdings, Level, Record, Requests, Timeline, Total};
 use crate::recorder::registry::{KeyId, Writer};
 
 /// Call it once recording has stopped.
@@ -18,8 +18,8 @@ pub fn write_totals(writer: &mut Writer) -> Option<()> {
         (1..=writer.keys().len() as u32).try_for_each(|key| {
             let kind = writer.keys()[key as usize - 1].kind;
             let total = total(tables, kind, KeyId(key));
-            let most = ACCOUNTS.high_water.of(KeyId(key));
-            writer.write(&Record::Most(Most { key, bytes: most }))?;
+            let high_water = ACCOUNTS.high_water.of(KeyId(key));
+            writer.write(&Record::HighWaterMark(HighWaterMark { key, bytes: high_water }))?;
             writer.write(&Record::Total(total))
         })?;
         ACCOUNTS.budget.write_totals(writer)?;

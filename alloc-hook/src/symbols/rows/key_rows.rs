@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::high_water::most_held;
+use super::high_water::marks_of_groups;
 use crate::Kind;
 use crate::format::frame::{Frame, SEPARATOR};
 use crate::format::function::canonical;
@@ -73,20 +73,21 @@ pub fn of<'a>(journal: &'a Journal, symbols: &Symbols) -> Vec<Row<'a>> {
 type Grouped<'a> = (Row<'a>, Vec<usize>);
 
 fn with_most<'a>(journal: &Journal, rows: Vec<Grouped<'a>>) -> Vec<Row<'a>> {
-    let most = most_held(journal, &Vec::from_iter(rows.iter().map(|(_, keys)| keys.as_slice())));
+    let high_water =
+        marks_of_groups(journal, &Vec::from_iter(rows.iter().map(|(_, keys)| keys.as_slice())));
     let mut of_key = vec![None; journal.keys.len()];
     // `together` rows come last, and are left out if one of their stacks says as much.
-    let finish = |((mut row, keys), most): (Grouped<'a>, Option<u64>)| {
-        row.numbers.most_bytes = most;
+    let finish = |((mut row, keys), high_water): (Grouped<'a>, Option<u64>)| {
+        row.numbers.most_bytes = high_water;
         if row.status == Ok(Status::Together) {
-            return keys.iter().all(|&key| of_key[key] < most).then_some(row);
+            return keys.iter().all(|&key| of_key[key] < high_water).then_some(row);
         }
         if row.status != Ok(Status::Covered) {
-            keys.iter().for_each(|&key| of_key[key] = most);
+            keys.iter().for_each(|&key| of_key[key] = high_water);
         }
         Some(row)
     };
-    rows.into_iter().zip(most).filter_map(finish).collect()
+    rows.into_iter().zip(high_water).filter_map(finish).collect()
 }
 
 /// The fields in which rows must agree to be one: the last two are the stack and the scope.

@@ -4,7 +4,7 @@
 #[derive(Clone, Copy)]
 pub struct Point {
     pub size: f64,
-    pub most: f64,
+    pub high_water: f64,
     /// Its largest request.
     pub block: f64,
 }
@@ -40,9 +40,9 @@ impl Fit {
         let (first, last) = (points[0], points[points.len() - 1]);
         match points {
             // Code that only the largest input reaches, such as a spill, must not pass for constant.
-            [only] if only.size == largest => Self::line(0.0, only.most / only.size),
+            [only] if only.size == largest => Self::line(0.0, only.high_water / only.size),
             _ if has_levelled_off(points) => {
-                let constant = points.iter().map(|point| point.most).fold(0.0, f64::max);
+                let constant = points.iter().map(|point| point.high_water).fold(0.0, f64::max);
                 Self { shape: Shape::Constant, constant, factor: 0.0, exponent: 0.0 }
             }
             _ if outruns_every_line(points) => Self::curve(points),
@@ -51,10 +51,12 @@ impl Fit {
             }
             // Each capacity is from one to two times what was needed, and so is the one projected.
             _ if doubles(points) => {
-                let per_unit = points.iter().map(|point| point.most / point.size);
+                let per_unit = points.iter().map(|point| point.high_water / point.size);
                 Self::line(0.0, per_unit.sum::<f64>() / points.len() as f64)
             }
-            _ if last.most <= first.most => Self::line(0.0, last.most / last.size),
+            _ if last.high_water <= first.high_water => {
+                Self::line(0.0, last.high_water / last.size)
+            }
             _ => Self::least_squares(points, 1.0),
         }
     }
@@ -67,7 +69,7 @@ impl Fit {
     pub fn error(&self, points: &[Point]) -> f64 {
         points
             .iter()
-            .map(|point| (self.at(point.size) / point.most - 1.0).abs())
+            .map(|point| (self.at(point.size) / point.high_water - 1.0).abs())
             .fold(0.0, f64::max)
     }
 
@@ -78,8 +80,9 @@ impl Fit {
     /// Two runs cannot tell a constant part from the exponent, so they are taken to have none.
     fn curve(points: &[Point]) -> Self {
         if let [first, last] = points {
-            let exponent = (last.most / first.most).log(last.size / first.size).min(STEEPEST);
-            let factor = last.most / last.size.powf(exponent);
+            let exponent =
+                (last.high_water / first.high_water).log(last.size / first.size).min(STEEPEST);
+            let factor = last.high_water / last.size.powf(exponent);
             return Self { shape: Shape::FasterThanLinear, constant: 0.0, factor, exponent };
         }
         let exponents =
@@ -92,7 +95,7 @@ impl Fit {
     /// The constant and the factor for one exponent. Neither is negative.
     fn least_squares(points: &[Point], exponent: f64) -> Self {
         let sum = |term: &dyn Fn(f64, f64) -> f64| -> f64 {
-            points.iter().map(|point| term(point.size.powf(exponent), point.most)).sum()
+            points.iter().map(|point| term(point.size.powf(exponent), point.high_water)).sum()
         };
         let count = points.len() as f64;
         let (mean_x, mean_y) = (sum(&|x, _| x) / count, sum(&|_, y| y) / count);
@@ -113,7 +116,7 @@ fn has_levelled_off(points: &[Point]) -> bool {
     let slopes = Vec::from_iter(points.windows(2).map(|pair| slope(pair[0], pair[1], 0.0)));
     let is_steady = slopes.len() > 1
         && slopes.iter().all(|slope| (slope / slopes[0] - 1.0).abs() <= NOISE && *slope > 0.0);
-    !is_steady && last.most - earlier.most <= REAL_RISE.min(last.most * NOISE)
+    !is_steady && last.high_water - earlier.high_water <= REAL_RISE.min(last.high_water * NOISE)
 }
 
 /// Whether the largest block grows, and only by powers of two, as that of a `Vec` or a map does.
@@ -133,14 +136,14 @@ fn doubles(points: &[Point]) -> bool {
 fn outruns_every_line(points: &[Point]) -> bool {
     let doubles = doubles(points);
     let has_even_blocks = points.iter().all(|point| point.block == points[0].block);
-    let spare = |point: Point| match point.most * NOISE {
+    let spare = |point: Point| match point.high_water * NOISE {
         // A map that grows holds its old table beside the new one.
-        _ if doubles => (point.most * 0.495).min(point.block * 0.75),
-        noise if has_even_blocks => noise.max(point.block.min(points[0].most / 2.0)),
+        _ if doubles => (point.high_water * 0.495).min(point.block * 0.75),
+        noise if has_even_blocks => noise.max(point.block.min(points[0].high_water / 2.0)),
         noise => noise.min(REAL_RISE),
     };
     // A line may start above the origin. With three exact points it may start below it too.
-    let origin = Point { size: 0.0, most: 0.0, block: 0.0 };
+    let origin = Point { size: 0.0, high_water: 0.0, block: 0.0 };
     let starts =
         (doubles || points.len() == 2).then_some(origin).into_iter().chain(points.iter().copied());
     let starts = Vec::from_iter(starts);
@@ -159,5 +162,5 @@ fn outruns_every_line(points: &[Point]) -> bool {
 }
 
 fn slope(from: Point, to: Point, extra: f64) -> f64 {
-    (to.most - from.most + extra) / (to.size - from.size)
+    (to.high_water - from.high_water + extra) / (to.size - from.size)
 }

@@ -25,7 +25,7 @@ pub struct Trend<'a> {
     pub file: Option<&'a str>,
     pub line: Option<u32>,
     /// For each run, the most that it held. `None` if the run did not reach it.
-    pub most: Vec<Option<u64>>,
+    pub high_water: Vec<Option<u64>>,
     pub fit: Fit,
     /// How far the furthest run is from a growing fit, as a share. Two runs always fit.
     pub error: Option<f64>,
@@ -69,9 +69,13 @@ fn trend<'a>(runs: &[SizedRun<'_>], found: &[Option<&'a Site<'a>>], at: u64) -> 
     let fit = |(file, line), numbers_of: &dyn Fn(&Site<'_>) -> Option<Numbers>| {
         let numbers = Vec::from_iter(found.iter().map(|site| numbers_of((*site)?)));
         let point = |(run, numbers): (&SizedRun<'_>, &Option<Numbers>)| {
-            let most = (*numbers)?.most_bytes.filter(|&most| most > 0)?;
-            let block = (*numbers)?.max_bytes.unwrap_or(most).min(most);
-            Some(Point { size: run.size as f64, most: most as f64, block: block as f64 })
+            let high_water = (*numbers)?.most_bytes.filter(|&high_water| high_water > 0)?;
+            let block = (*numbers)?.max_bytes.unwrap_or(high_water).min(high_water);
+            Some(Point {
+                size: run.size as f64,
+                high_water: high_water as f64,
+                block: block as f64,
+            })
         };
         let points = Vec::from_iter(runs.iter().zip(&numbers).filter_map(point));
         points.first()?;
@@ -80,7 +84,7 @@ fn trend<'a>(runs: &[SizedRun<'_>], found: &[Option<&'a Site<'a>>], at: u64) -> 
             site,
             file,
             line,
-            most: numbers.iter().map(|numbers| (*numbers)?.most_bytes).collect(),
+            high_water: numbers.iter().map(|numbers| (*numbers)?.most_bytes).collect(),
             fit,
             error: (points.len() > 2 && fit.shape != Shape::Constant).then(|| fit.error(&points)),
             projected: fit.at(at as f64).round() as u64,
@@ -91,7 +95,7 @@ fn trend<'a>(runs: &[SizedRun<'_>], found: &[Option<&'a Site<'a>>], at: u64) -> 
         fit(place, &|site| Some(site.lines.iter().find(|it| (it.file, it.line) == place)?.numbers))
     });
     let hidden = lines.filter(|line| {
-        line.most.iter().flatten().count() > 1 && line.projected / 2 > whole.projected
+        line.high_water.iter().flatten().count() > 1 && line.projected / 2 > whole.projected
     });
     hidden.max_by_key(|line| line.projected).or(Some(whole))
 }
@@ -111,7 +115,7 @@ fn out_of_order(pair: &[SizedRun<'_>]) -> Option<String> {
 fn problems(SizedRun { size, analysis }: &SizedRun<'_>) -> Vec<String> {
     let mut found = analysis.health.problems.clone();
     let mut sites = analysis.sites.iter().chain(&analysis.aborts);
-    if found.is_empty() && sites.any(Site::most_is_bound) {
+    if found.is_empty() && sites.any(Site::high_water_is_bound) {
         found.push(
             "it has no `most_bytes`, only lower bounds; record it again with this release".into(),
         );

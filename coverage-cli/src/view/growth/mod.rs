@@ -37,13 +37,17 @@ struct Row<'a> {
 
 impl<'a> From<&Trend<'a>> for Row<'a> {
     fn from(trend @ Trend { site, fit, .. }: &Trend<'a>) -> Self {
-        let runs = trend.most.iter().flatten().count();
+        let runs = trend.high_water.iter().flatten().count();
         Self {
             function: &site.function,
             place: place(trend.file, trend.line),
             kind: site.kind.as_str(),
             projected: size(trend.projected),
-            runs: trend.most.iter().map(|most| most.map_or("-".into(), size)).collect(),
+            runs: trend
+                .high_water
+                .iter()
+                .map(|high_water| high_water.map_or("-".into(), size))
+                .collect(),
             grows: match fit.shape {
                 Shape::Constant => "constant".into(),
                 Shape::Linear if runs == 1 => "linear (one run only)".into(),
@@ -131,7 +135,7 @@ pub fn json(growth: &Growth<'_>) -> Result<String> {
             "line": trend.line,
             "in_test": site.in_test,
             "on_failure": site.on_failure.known_name(),
-            "most_bytes": trend.most,
+            "most_bytes": trend.high_water,
             "growth": fit.shape,
             "exponent": fit.exponent,
             "constant_bytes": fit.constant.round() as u64,

@@ -68,8 +68,10 @@ impl Plot {
         let sizes = growth.runs.iter().map(|run| run.size as f64);
         let (last, at) = (sizes.clone().next_back()?, growth.at as f64);
         let measured = |trend: &Trend<'_>| {
-            let runs = sizes.clone().zip(&trend.most);
-            Vec::from_iter(runs.filter_map(|(size, most)| Some((size, (*most)? as f64))))
+            let runs = sizes.clone().zip(&trend.high_water);
+            Vec::from_iter(
+                runs.filter_map(|(size, high_water)| Some((size, (*high_water)? as f64))),
+            )
         };
         let projected = |trend: &Trend<'_>| {
             let sizes = (0..=PIECES)

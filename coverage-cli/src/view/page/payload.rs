@@ -166,7 +166,8 @@ fn memory_rows(run: &Run, texts: &mut Texts) -> Vec<Row> {
 }
 
 fn row(run: &Run, placed: &Placed<'_>, texts: &mut Texts) -> Row {
-    let &Placed { row: Unplaced { stack, status, site }, figures, most_is_bound, .. } = placed;
+    let &Placed { row: Unplaced { stack, status, site }, figures, high_water_is_bound, .. } =
+        placed;
     let on_failure = site.map_or(stack.on_failure, |(_, member)| member.on_failure);
     let is_of_scopes = status == NESTED || status == Class::Covered.name();
     let scopes = if is_of_scopes { &stack.frames } else { &stack.scope };
@@ -193,7 +194,7 @@ fn row(run: &Run, placed: &Placed<'_>, texts: &mut Texts) -> Row {
         n.reserved_bytes,
         Sort::Most.weight(&n),
     ];
-    let flags = [n.lower_bound, most_is_bound, stack.was_refused];
+    let flags = [n.lower_bound, high_water_is_bound, stack.was_refused];
     let site = site.map(|(index, member)| (index as u32, member.depth as u32));
     Row(words.map(|text| texts.id(text) as u32), site, figures, flags.map(u8::from))
 }

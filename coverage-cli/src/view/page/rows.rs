@@ -33,7 +33,7 @@ pub struct Placed<'a> {
     /// For a sum, the worst of its stacks.
     pub row: Unplaced<'a>,
     pub figures: PackedNumbers,
-    pub most_is_bound: bool,
+    pub high_water_is_bound: bool,
     /// How many stacks it is the sum of, or zero.
     pub summed: usize,
     /// Outermost first. `None` stands for the frames that were left out.
@@ -49,7 +49,7 @@ impl<'a> Placed<'a> {
         Self {
             row,
             figures: stack.figures().into(),
-            most_is_bound: stack.numbers().most_bytes.is_none(),
+            high_water_is_bound: stack.numbers().most_bytes.is_none(),
             summed: 0,
             frames: mark.into_iter().chain(frames).collect(),
         }
@@ -60,7 +60,7 @@ impl<'a> Placed<'a> {
         let frame = first.site.map(|(_, member)| Some(member.frame()));
         let site = first.site.map(|(index, member)| (index, Member { depth: 0, ..member }));
         let (row, frames) = (Unplaced { site, ..first }, [None].into_iter().chain(frame).collect());
-        Self { row, figures: figures.into(), most_is_bound: true, summed, frames }
+        Self { row, figures: figures.into(), high_water_is_bound: true, summed, frames }
     }
 }
 

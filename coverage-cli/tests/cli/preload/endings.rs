@@ -9,7 +9,7 @@ fn a_process_that_does_not_exit_normally_leaves_its_stacks_as_lower_bounds() {
     let cases =
         [("aborts", 3), ("terminated", 3), ("killed", 3), ("exits_raw", 4), ("handler_exit", 4)];
     for (case, code) in cases {
-        let run = sandbox.cli(&format!("run --preload --report -- ./app {case}"));
+        let run = sandbox.cli(&format!("run --report -- ./app {case}"));
         run.exits(code).tells("app was killed or aborted");
         assert!(sandbox.last_report().figures("once")[0] >= 1, "{case}");
     }
@@ -18,26 +18,30 @@ fn a_process_that_does_not_exit_normally_leaves_its_stacks_as_lower_bounds() {
 #[test]
 fn the_request_that_kills_the_process_is_in_the_report() {
     let sandbox = project();
-    sandbox.cli("run --preload --report -- ./app fatal_request").exits(3);
+    sandbox.cli("run --report -- ./app fatal_request").exits(3);
     assert_eq!(sandbox.last_report().figures("fatal_request"), [1, 1 << 50]);
 }
 
 #[test]
 fn a_full_disk_stops_the_recorder_and_not_the_program() {
-    let run = project().cli("run --preload -- ./app full_disk").exits(4);
+    let run = project().cli("run -- ./app full_disk").exits(4);
     assert_eq!(run.stderr.matches("retry-coverage: warning").count(), 1, "{run}");
     run.tells("a journal could not be written");
+}
+
+#[test]
+fn a_journal_that_is_deleted_while_its_process_runs_does_not_look_clean() {
+    let source =
+        r#"int main(void) { return !malloc(8) || system("rm $RETRY_COVERAGE_OUT.*.journal"); }"#;
+    let sandbox = c_project(&format!("#include <stdlib.h>\n{source}"));
+    sandbox.cli("run -- ./app").exits(4).tells("a journal was deleted");
 }
 
 #[test]
 fn sixty_four_processes_at_once_are_all_counted() {
     let sandbox = project();
     let script = "for i in $(seq 64); do ./app once & done; wait";
-    sandbox
-        .cli("run --preload --report -- sh -c")
-        .args([script])
-        .exits(0)
-        .prints("64 program runs");
+    sandbox.cli("run --report -- sh -c").args([script]).exits(0).prints("64 program runs");
     assert_eq!(sandbox.last_report().figures("once"), [64, 512]);
 }
 

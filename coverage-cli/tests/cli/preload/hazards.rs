@@ -24,7 +24,7 @@ pub fn project() -> Sandbox {
 fn counts_exactly(case: &str, count: u64) -> (Sandbox, Report) {
     let sandbox = project();
     for unwinder in ["portable", "verify"] {
-        let run = sandbox.cli(&format!("run --preload --report -- ./app {case}"));
+        let run = sandbox.cli(&format!("run --report -- ./app {case}"));
         run.env("RETRY_COVERAGE_UNWINDER", unwinder).exits(0);
         assert_eq!(sandbox.last_report().figures("once"), [count, 8 * count], "{unwinder}");
     }
@@ -45,7 +45,7 @@ fn every_call_of_the_family_keeps_its_contract_and_is_counted() {
 #[test]
 fn a_program_that_exhausts_its_address_space_recovers() {
     let sandbox = project();
-    let run = sandbox.cli("run --preload --report -- ./app exhaustion").ends();
+    let run = sandbox.cli("run --report -- ./app exhaustion").ends();
     let report = sandbox.last_report();
     assert_eq!(run.status.code(), Some(if report.is_complete() { 0 } else { 4 }), "{run}");
     assert_eq!(report.figures("once"), [1, 8]);
@@ -133,10 +133,7 @@ fn exceptions_on_many_threads_make_progress_even_through_registered_frames() {
         }"#;
     let sandbox = Sandbox::new();
     compile(&sandbox, "app.cpp", source, "-std=c++17 -o app");
-    sandbox
-        .cli("run --preload --report -- ./app")
-        .env("RETRY_COVERAGE_UNWINDER", "portable")
-        .exits(0);
+    sandbox.cli("run --report -- ./app").env("RETRY_COVERAGE_UNWINDER", "portable").exits(0);
     assert_eq!(sandbox.last_report().figures("once"), [400, 3200]);
 }
 
@@ -235,6 +232,6 @@ fn a_warning_never_goes_into_a_file_that_has_taken_the_place_of_stderr() {
             return 0;
         }"#;
     let sandbox = c_project(&format!("{TREE}{source}"));
-    sandbox.cli("run --preload -- ./app").exits(4).tells("could not be written");
+    sandbox.cli("run -- ./app").exits(4).tells("could not be written");
     assert_eq!(sandbox.read("data"), "rows");
 }

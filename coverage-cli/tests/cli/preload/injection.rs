@@ -1,4 +1,4 @@
-//! `inject --preload`, with an engine's own retry function.
+//! `inject`, with an engine's own retry function.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ use super::{c_project, compile};
 use crate::support::Sandbox;
 
 fn verdicts(sandbox: &Sandbox, flags: &str, code: i32) -> Vec<String> {
-    let run = sandbox.cli(&format!("inject --preload --format json {flags} -- ./app")).exits(code);
+    let run = sandbox.cli(&format!("inject --format json {flags} -- ./app")).exits(code);
     let campaign: Value = serde_json::from_str(&run.stdout).unwrap();
     let sites = campaign["sites"].as_array().unwrap().iter();
     let verdict =
@@ -34,11 +34,11 @@ fn it_finds_the_one_null_check_that_was_taken_out() {
     assert_eq!(verdicts(&sandbox, "--scope with_retry", 0), ["load recovered", "sort recovered"]);
     compile(&sandbox, "src/app.c", &ENGINE.replace("if (!run) return errno;", ""), "-o app");
     assert_eq!(verdicts(&sandbox, "--scope with_retry", 1), ["load recovered", "sort aborted"]);
-    let run = sandbox.cli("inject --preload --scope with_retry -- ./app").exits(1);
+    let run = sandbox.cli("inject --scope with_retry -- ./app").exits(1);
     run.prints("--site sort '--scope=with_retry' -- ./app");
 
-    sandbox.cli("inject --preload --scope retry -- ./app").exits(2).tells("matches no function");
-    sandbox.cli("inject --preload -- ./app").exits(4).tells("`--scope` names");
+    sandbox.cli("inject --scope retry -- ./app").exits(2).tells("matches no function");
+    sandbox.cli("inject -- ./app").exits(4).tells("`--scope` names");
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn a_limit_refuses_malloc_and_names_the_line_that_did_not_check() {
             return 0;
         }";
     let sandbox = c_project(source);
-    let run = |words: &str| sandbox.cli(&format!("run --preload --limit 8MiB -- ./app {words}"));
+    let run = |words: &str| sandbox.cli(&format!("run --limit 8MiB -- ./app {words}"));
     run("").exits(0).tells("Survived 1 refusal").tells("9.0 MiB  checked");
     run("more").exits(3).tells("at unchecked  src/app.c:7").tells("5.0 MiB  cache");
 }
@@ -85,7 +85,7 @@ fn a_death_before_the_named_scope_is_reported_in_every_view() {
     let source = "#include <stdlib.h>\nvoid with_retry(void) { free(malloc(1)); }\n\
         int main(void) { if (!malloc(1 << 24)) abort(); with_retry(); return 0; }\n";
     let sandbox = c_project(source);
-    let run = sandbox.cli("run --preload --limit 1MiB --scope with_retry --report -- ./app");
+    let run = sandbox.cli("run --limit 1MiB --scope with_retry --report -- ./app");
     run.exits(3).tells("matches no function").prints("Probably out of memory");
     for file in ["index.html", "summary.md"] {
         assert!(sandbox.report_file(file).contains("Refused 16.0 MiB of HOST memory"), "{file}");

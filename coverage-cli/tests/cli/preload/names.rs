@@ -42,7 +42,7 @@ fn cpp_sites_have_qualified_names_whatever_the_optimiser_does() {
     let sandbox = Sandbox::new();
     for flags in ["-O0", "-O2", "-O2 -static-libstdc++"] {
         compile(&sandbox, "src/engine.cpp", ENGINE, &format!("{flags} -o app"));
-        sandbox.cli("run --preload -- ./app").exits(0);
+        sandbox.cli("run -- ./app").exits(0);
         let report = sandbox.report("out.csv --scope engine::with_retry");
         let sites = report.sites().iter().map(|site| {
             assert_eq!(site["file"], "src/engine.cpp");
@@ -81,7 +81,7 @@ fn an_installed_library_gets_its_exported_names_or_an_offset_and_is_not_own() {
 
     // From elsewhere, nothing that ran is the project's.
     let elsewhere = Sandbox::new();
-    let run = elsewhere.cli("run --preload --report --").args([sandbox.path("app")]);
+    let run = elsewhere.cli("run --report --").args([sandbox.path("app")]);
     run.exits(0).tells("every library counts as yours");
     assert_eq!(elsewhere.last_report().functions(), ["exported"]);
 }
@@ -136,7 +136,7 @@ fn the_header_marks_code_in_c_and_cpp_and_does_nothing_alone() {
     for (file, flags) in builds {
         compile(&sandbox, file, MARKED, &format!("{flags} -o app"));
         sandbox.command(sandbox.path("app")).exits(0).tells("in scope: 0, then 0");
-        let run = sandbox.cli("run --preload --report -- ./app").exits(0);
+        let run = sandbox.cli("run --report -- ./app").exits(0);
         run.tells("in scope: 1, then 0").prints("75.0% of").prints("400 B         600 B  HOST q1");
         let report = sandbox.last_report();
         assert_eq!(report.functions(), ["query", "upload"], "{flags}");

@@ -18,20 +18,20 @@ fn shells_compilers_and_utilities_stay_out_and_children_of_tests_are_in() {
     sandbox.write("app.c", "#include <stdlib.h>\nint main(void) { return system(\"./make\"); }\n");
     let script =
         "mkdir -p built && cc -g -fno-builtin child.c -o make && cc -g app.c -o app && ./app | cat";
-    sandbox.cli("run --preload --report -- sh -c").args([script]).exits(0);
+    sandbox.cli("run --report -- sh -c").args([script]).exits(0);
     assert_eq!(ran(&sandbox), ["app", "make"]);
     assert_eq!(sandbox.last_report().figures("in_child"), [1, 4321]);
 
-    sandbox.cli("run --preload --leave-out app -- ./app").exits(0);
+    sandbox.cli("run --leave-out app -- ./app").exits(0);
     assert_eq!(ran(&sandbox), ["make"]);
-    sandbox.cli("run --preload --leave-out bin/app -- ./app").exits(2).tells("name alone");
+    sandbox.cli("run --leave-out bin/app -- ./app").exits(2).tells("name alone");
 }
 
 #[test]
 fn what_a_build_script_starts_stays_out() {
     let sandbox = c_project(&allocating_in("hole"));
     let script = "CARGO_CFG_TARGET_ARCH=any sh -c 'env -u CARGO_CFG_TARGET_ARCH ./app'; ./app";
-    sandbox.cli("run --preload --report -- sh -c").args([script]).exits(0);
+    sandbox.cli("run --report -- sh -c").args([script]).exits(0);
     assert_eq!(sandbox.last_report().figures("hole"), [1, 4321]);
 }
 
@@ -49,7 +49,7 @@ fn the_settings_can_ask_for_it_from_a_folder_below_the_root_with_a_space_in_its_
 fn a_library_that_the_user_preloads_stays_loaded() {
     let sandbox = c_project("#include <unistd.h>\nint main(void) { return getuid() != 77; }\n");
     compile(&sandbox, "fake.c", "int getuid(void) { return 77; }\n", "-shared -fPIC -o fake.so");
-    sandbox.cli("run --preload -- ./app").env("LD_PRELOAD", sandbox.path("fake.so")).exits(0);
+    sandbox.cli("run -- ./app").env("LD_PRELOAD", sandbox.path("fake.so")).exits(0);
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn tests_keep_the_names_that_pytest_and_nextest_give() {
             return 0;
         }"#;
     let sandbox = c_project(source);
-    let run = sandbox.cli("run --preload --report -- ./app").args(["test_db.py::test_load (call)"]);
+    let run = sandbox.cli("run --report -- ./app").args(["test_db.py::test_load (call)"]);
     run.exits(0);
     let report = sandbox.last_report();
     assert_eq!(report.site("in_test")["test"], "test_db.py::test_load");
@@ -77,7 +77,7 @@ fn tests_keep_the_names_that_pytest_and_nextest_give() {
         .exits(1)
         .prints("pytest test_db.py::test_load");
 
-    sandbox.cli("run --preload --report -- ./app").env("NEXTEST_TEST_NAME", "scan::wide").exits(0);
+    sandbox.cli("run --report -- ./app").env("NEXTEST_TEST_NAME", "scan::wide").exits(0);
     assert_eq!(sandbox.last_report().site("after")["test"], "scan::wide");
 }
 

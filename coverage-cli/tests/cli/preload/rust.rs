@@ -1,4 +1,4 @@
-//! Rust under `--preload`: unedited, with scopes alone, and beside `install!()`.
+//! Rust under the preload library: unedited, with scopes alone, and beside `install!()`.
 
 use std::ffi::c_void;
 use std::hint::black_box;
@@ -94,7 +94,7 @@ fn beside_the_allocator_c_joins_the_same_process_scopes_and_labels_and_nothing_c
             .unwrap();
     });
     let sandbox = Sandbox::new();
-    workload.under(sandbox.cli("run --preload --report --")).exits(0).prints("1 program run");
+    workload.under(sandbox.cli("run --report --")).exits(0).prints("1 program run");
     let report = sandbox.last_report();
     assert_eq!(["from_c", "from_rust"].map(|it| report.figures(it)), [[1, 1000], [2, 2000]]);
     assert_eq!(report.site("from_c")["labels"], serde_json::json!(["q1"]));

@@ -37,7 +37,7 @@ fn any_file_of_a_stack_is_compared_in_any_encoding_and_in_a_submodule() {
         ] {
             write(&STORE.replace(old, new));
             shell(&sandbox, "cc -g -fno-builtin main.c -o app");
-            sandbox.cli("run --preload -- ./app").exits(0);
+            sandbox.cli("run -- ./app").exits(0);
             sandbox.cli("check out.csv --since HEAD").exits(code);
         }
     }

@@ -72,7 +72,7 @@ fn a_stripped_host_is_no_fault_and_its_deleted_library_keeps_its_names() {
 #[test]
 fn preloading_keeps_the_names_of_a_library_that_is_deleted_before_it_allocates() {
     let sandbox = built("");
-    sandbox.cli("run --preload --").args(script("early")).exits(0);
+    sandbox.cli("run --").args(script("early")).exits(0);
     assert_eq!(sandbox.report("out.csv").figures("engine::fill"), [1, 654_321]);
 }
 

@@ -171,7 +171,7 @@ fn a_member_outside_the_root_is_own_in_its_unit_tests_whatever_the_manifest_hold
     let source = format!("{FILL}\n#[test] fn fills() {{ fill(); }}");
     project.add_package("../apart", "apart", "workspace = '../engine'", &source);
     project.cargo(&["test", "-p", "apart", "--lib", "--no-run"], &[]);
-    let run = project.cli("run --preload -o").args([sandbox.path("out.csv")]);
+    let run = project.cli("run -o").args([sandbox.path("out.csv")]);
     run.args([env!("CARGO"), "test", "-p", "apart", "--lib"]).exits(0).omits("line tables");
     assert_eq!(sandbox.report("out.csv").site("apart::fill")["file"], "../apart/src/lib.rs");
 }

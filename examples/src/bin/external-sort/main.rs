@@ -2,6 +2,20 @@
 //!
 //! Lines flow `prefetch` → `lines` → `sorter` → `runs` → `merge`. Every buffer is asked for in a
 //! retry scope, and nothing in a scope or a spill allocates infallibly.
+//!
+//! These are the practices to copy:
+//!
+//! - `lines`: a step that consumes its input before it allocates has a `Checkpoint`. Without the
+//!   restore, a retry would lose or repeat lines.
+//! - `sorter`: no request is made under a lock that a spill takes, and capacity is checked again
+//!   after each request. A spill frees the array of pointers too, and the next insert makes a new one.
+//! - `runs`: a spill allocates nothing, because its file and its buffer are made beforehand.
+//! - `prefetch`: the background reader holds a `Load`, so its pages safely outlive a task that fails.
+//! - `tests`: a test fails each allocation in turn, and compares the output.
+//!
+//! A line may be as long as a quarter of the limit. Spill files are made in `TMPDIR` without a name,
+//! so none is left behind. The output is written whole or not at all, and may be the input. The
+//! limit bounds what is allocated, and `malloc` may keep more than that resident.
 
 #![forbid(unsafe_code)]
 

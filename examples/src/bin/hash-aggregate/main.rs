@@ -1,6 +1,7 @@
 //! Counts equal lines within a memory limit, on the pool.
 //!
 //! Lines flow from `buffers` into `table`, which spills sorted `runs`. Those are merged at the end.
+//! The table refuses a last-resort page, and spills instead. A line may be as long as 1/32 of the limit.
 
 #![forbid(unsafe_code)]
 

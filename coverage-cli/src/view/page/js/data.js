@@ -45,14 +45,14 @@ function readRows() {
   return data.rows.map(([words, placed, figures, flags]) => {
     const [kind, status, label, test, command, detail, innerScope, outerScope, failure] = words.map((id) => data.texts[id]);
     const [count, bytes, largest, held, gap, reserved, most] = figures;
-    const [lowerBound, mostIsBound, refused] = flags.map(Boolean);
+    const [lowerBound, highWaterIsBound, refused] = flags.map(Boolean);
     const stack = nextStack();
     const site = placed && data.sites[placed[0]];
     if (site) site.key ??= `${kind}:${site.id}`;
     return {
       kind, status, label, test, command, detail, innerScope, scopes: `${innerScope}\n${outerScope}`,
       failure: failure || "unknown",
-      count, bytes, largest, held, gap, reserved, most, lowerBound, mostIsBound, refused,
+      count, bytes, largest, held, gap, reserved, most, lowerBound, highWaterIsBound, refused,
       stack, site, at: placed && stack.length - 1 - placed[1],
     };
   });
@@ -80,7 +80,7 @@ function total(rows) {
     if (row.largest !== null) sum.largest = Math.max(sum.largest, row.largest);
     if (row.most !== null) sum.most = Math.max(sum.most, row.most);
     if (FAILURES.indexOf(row.failure) > FAILURES.indexOf(sum.failure)) sum.failure = row.failure;
-    sum.mostIsBound ||= row.mostIsBound;
+    sum.highWaterIsBound ||= row.highWaterIsBound;
     sum.lowerBound ||= row.lowerBound;
     sum.refused ||= row.refused;
   }
@@ -88,7 +88,7 @@ function total(rows) {
   const site = rows[0]?.site;
   const isOneSite = site && rows.every((row) => row.site === site);
   if (isOneSite && site.whole[1] === rows.length) [sum.most, sum.held, sum.gap] = site.whole[0];
-  else if (rows.length > 1) sum.mostIsBound = true;
+  else if (rows.length > 1) sum.highWaterIsBound = true;
   if (isOneSite) for (const [key, at] of [["held", 1], ["gap", 2]]) sum[key] &&= Math.min(sum[key], site.whole[0][at]);
   return sum;
 }

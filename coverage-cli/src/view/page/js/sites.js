@@ -27,7 +27,7 @@ function siteList(status, noun, whenEmpty, ...below) {
       h("div.list",
         h("p.caption", { role: "status" }, sites.length > 0 &&
           `${counted(sites.length, noun)}, ranked by ${WEIGHTS[weight].about}.`,
-          found.some((sum) => sum.lowerBound) && ["held", "gap"].includes(weight) && " That is unknown for a killed process, whose sites are ranked by their most."),
+          found.some((sum) => sum.lowerBound) && ["held", "gap"].includes(weight) && " That is unknown for a killed process, whose sites are ranked by their high-water mark."),
         h("div.panel", list, fold),
         sites.length > 0 && h("p.caption.spare", ["most", "held", "gap"].filter((it) => it !== weight && knownWeights(all).includes(it))
           .map((it) => [h("b", WEIGHTS[it].title), `: ${WEIGHTS[it].about}. `])),

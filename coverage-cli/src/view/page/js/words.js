@@ -31,7 +31,7 @@ function size(bytes) {
 }
 
 function figure(figures, weight) {
-  const isBound = (weight === "most" ? figures.mostIsBound || figures.lowerBound : weight !== "largest" && figures.lowerBound) && figures[weight] !== null;
+  const isBound = (weight === "most" ? figures.highWaterIsBound || figures.lowerBound : weight !== "largest" && figures.lowerBound) && figures[weight] !== null;
   return (isBound ? "≥" : "") + amount(weight, figures[weight]);
 }
 

@@ -16,7 +16,7 @@ use crate::recorder::runtime::guard;
 #[derive(Default)]
 struct Mark {
     published: AtomicI64,
-    most: AtomicI64,
+    highest: AtomicI64,
 }
 
 /// A mark that has just gone up.
@@ -33,7 +33,7 @@ impl HighWater {
     }
 
     pub fn of(&self, key: KeyId) -> u64 {
-        self.0.get(key.0).map_or(0, |mark| mark.most.load(Relaxed) as u64)
+        self.0.get(key.0).map_or(0, |mark| mark.highest.load(Relaxed) as u64)
     }
 
     /// Takes note that the calling thread's counter has moved by `bytes`. The thread may keep up
@@ -51,12 +51,12 @@ impl HighWater {
             let given = own.wrapping_sub(kept);
             (published, own) = (mark.published.fetch_add(given, Relaxed).wrapping_add(given), kept);
         }
-        let (held, mut most) = (published.wrapping_add(own), mark.most.load(Relaxed));
-        if held > most {
-            most = mark.most.fetch_max(held, Relaxed);
+        let (held, mut highest) = (published.wrapping_add(own), mark.highest.load(Relaxed));
+        if held > highest {
+            highest = mark.highest.fetch_max(held, Relaxed);
         }
-        let (floor, room) = (live.wrapping_sub(own), most.max(held).saturating_sub(published));
+        let (floor, room) = (live.wrapping_sub(own), highest.max(held).saturating_sub(published));
         counter.set_routine_range(floor..=floor.wrapping_add(room.min(batch)));
-        (held > most).then_some(Rise { from: most as u64, to: held as u64 })
+        (held > highest).then_some(Rise { from: highest as u64, to: held as u64 })
     }
 }
