@@ -25,5 +25,6 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+      - run: cargo demo
       - run: .ci/platforms
       - run: .ci/arm

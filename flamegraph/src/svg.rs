@@ -70,7 +70,7 @@ pub(crate) fn write(
     };
     let words =
         Words { is_incomplete: caveats.is_incomplete, ..Words::new(after, before.is_some()) };
-    let fixed_cost = FRAME_BYTES + 2 * xml(&words.noun).len();
+    let fixed_cost = FRAME_BYTES + 2 * xml(&words.quantity(0)).len();
     // A name is in the tooltip and, at most whole, in the label.
     let tree = Tree::new(stacks, BUDGET, |content| fixed_cost + 2 * xml(name(content)).len());
 

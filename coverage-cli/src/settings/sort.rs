@@ -74,7 +74,7 @@ impl Sort {
     /// What the sum of several sites' weights is.
     pub fn title_of_sum(self) -> &'static str {
         match self {
-            Self::Most => "bytes, counting each site at its high-water mark",
+            Self::Most => "bytes, summed over high-water marks",
             Self::Largest => "bytes, counting each site's largest",
             _ => self.title(),
         }

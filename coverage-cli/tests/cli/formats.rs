@@ -94,3 +94,31 @@ fn a_verdict_file_with_lines_opens() {
     assert_eq!(sandbox.last_report().0["verdicts"], frozen["sites"]);
     assert_eq!(frozen["sites"][0]["lines"][2]["verdict"], "returned");
 }
+
+#[test]
+fn a_csv_that_was_never_judged_opens_and_stays_so_through_a_merge() {
+    let sandbox = Sandbox::new();
+    sandbox.write("out.csv", include_str!("../frozen/rows-1-unjudged.csv"));
+    sandbox.cli("merge out.csv -o merged.csv").exits(0);
+    for input in ["out.csv", "merged.csv"] {
+        let report = sandbox.report(input);
+        assert_eq!(report.0["judged"], false, "{input}");
+        assert_eq!(report.figures("engine::page"), [1, 5000], "{input}");
+    }
+    assert!(sandbox.read("merged.csv").contains(",1798710222719776us,"));
+}
+
+#[test]
+fn a_csv_with_unknown_blame_and_its_preloaded_baseline_open() {
+    let (sandbox, rows) = (Sandbox::new(), include_str!("../frozen/rows-1-blame.csv"));
+    sandbox.write("out.csv", rows);
+    sandbox.write("base.toml", include_str!("../frozen/baseline-2-preloaded.toml"));
+    assert_eq!(sandbox.report("out.csv").site("{iterator}")["blame"], "unknown");
+    sandbox.cli("merge out.csv -o merged.csv").exits(0);
+    assert_eq!(sandbox.read("merged.csv"), rows);
+    sandbox.cli("check out.csv --fail-on-aborts").exits(4);
+    sandbox
+        .cli("check out.csv --fail-on-aborts --baseline base.toml")
+        .exits(0)
+        .prints("3 accepted");
+}
