@@ -35,10 +35,11 @@ runs:
   steps:
     - name: Install retry-coverage
       shell: bash
-      # From the action's own folder, so that the project's toolchain and Cargo settings do not apply.
+      # From the action's own folder, and with stable Rust, so that the project's toolchain and Cargo settings do not apply.
       working-directory: ${{ github.action_path }}
       run: |
-        cargo install --locked --path coverage-cli --root "$RUNNER_TEMP/retry-coverage"
+        ! command -v rustup || rustup toolchain install stable --profile minimal --no-self-update
+        RUSTUP_TOOLCHAIN=stable cargo install --locked --path coverage-cli --root "$RUNNER_TEMP/retry-coverage"
         echo "$RUNNER_TEMP/retry-coverage/bin" >> "$GITHUB_PATH"
         rm -f "$RUNNER_TEMP/retry-coverage.sarif"
 

@@ -69,11 +69,6 @@ jobs:
     concurrency: retry-coverage-site
     permissions:
       contents: write # for the branch that keeps the history
-      pages: write
-      id-token: write # for deploy-pages
-    environment:
-      name: github-pages
-      url: ${{ steps.deploy.outputs.page_url }}
     env:
       BRANCH: retry-coverage-site
     steps:
@@ -104,6 +99,21 @@ jobs:
       - uses: actions/upload-pages-artifact@v5
         with:
           path: retry-coverage-site
+
+  pages:
+    # A deployment replaces the repository's whole Pages site. If you have none, set Settings > Pages >
+    # Source to "GitHub Actions", and this repository variable to true.
+    if: vars.RETRY_COVERAGE_PAGES == 'true'
+    needs: publish
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    permissions:
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    steps:
       - id: deploy
         uses: actions/deploy-pages@v5
 

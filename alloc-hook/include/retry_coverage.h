@@ -27,7 +27,7 @@
 #include <stdlib.h>
 
 /* Each of these three statements lasts to the end of the enclosing block, on the calling thread.
- * A C++ exception ends it too. After a `longjmp` out of it, it lasts until one around it ends. */
+ * A `longjmp` out of it ends it too, as does a C++ exception, for which C needs -fexceptions. */
 
 /* Opens a retry scope. */
 #define RETRY_COVERAGE_SCOPE() RETRY_COVERAGE_SCOPE_(__COUNTER__)
@@ -48,20 +48,29 @@
         __attribute__((cleanup(retry_coverage_leave_), unused));            \
     retry_coverage_enter_##what##_(&RETRY_COVERAGE_JOIN_(retry_coverage_was_, number), argument)
 
-/* Calls a function of the preload library, which is looked up once. A weak symbol would not do:
- * in a program that is not position-independent, the linker makes it null for good. */
-#define RETRY_COVERAGE_CALL_(name, result, parameters, arguments, otherwise) __extension__({       \
-    static uintptr_t known;                                                                        \
-    uintptr_t found = __atomic_load_n(&known, __ATOMIC_RELAXED);                                   \
-    if (!found) __atomic_store_n(&known, found = retry_coverage_find_("retry_coverage_1_" #name), __ATOMIC_RELAXED); \
-    found == 1 ? otherwise : ((result (*) parameters)found) arguments;                             \
-})
+/* The functions of the preload library: 0 until they are looked up, and 1 if there is none. A weak
+ * symbol would not do: in a program that is not position-independent, the linker makes it null. */
+#define RETRY_COVERAGE_EACH_(X) \
+    X(enter_scope) X(enter_label) X(enter_ignore) X(leave) X(in_scope) X(check_alloc) X(record_alloc) X(record_free) X(reservation)
+#define RETRY_COVERAGE_DECLARE_(name) static uintptr_t retry_coverage_known_##name##_;
+RETRY_COVERAGE_EACH_(RETRY_COVERAGE_DECLARE_)
 
-/* 1 if there is none. */
-static inline uintptr_t retry_coverage_find_(const char *name) {
-    uintptr_t found = getenv("RETRY_COVERAGE_INTERNAL_PRELOAD") ? (uintptr_t)dlsym(NULL, name) : 0;
-    return found ? found : 1;
+/* This runs before `main`, since `dlsym` clears what the program's own `dlerror` has to say. */
+__attribute__((constructor(101))) static void retry_coverage_look_up_(void) {
+    int is_asked_for = !!getenv("RETRY_COVERAGE_INTERNAL_PRELOAD");
+    uintptr_t found;
+#define RETRY_COVERAGE_FIND_(name)                                                \
+    found = is_asked_for ? (uintptr_t)dlsym(NULL, "retry_coverage_1_" #name) : 0; \
+    __atomic_store_n(&retry_coverage_known_##name##_, found ? found : 1, __ATOMIC_RELAXED);
+    RETRY_COVERAGE_EACH_(RETRY_COVERAGE_FIND_)
+    if (is_asked_for && !found) (void)dlerror();
 }
+
+#define RETRY_COVERAGE_CALL_(name, result, parameters, arguments, otherwise) __extension__({            \
+    uintptr_t found;                                                                                    \
+    while (!(found = __atomic_load_n(&retry_coverage_known_##name##_, __ATOMIC_RELAXED))) retry_coverage_look_up_(); \
+    found == 1 ? otherwise : ((result (*) parameters)found) arguments;                                  \
+})
 
 typedef struct { uint64_t words[24]; } retry_coverage_saved_;
 typedef struct { const char *function; const char *file; int line; } retry_coverage_place_;

@@ -5,7 +5,7 @@
 //! thread-local state, and passes everything else on through [`Calls`].
 //!
 //! The two sides come from different releases and compilers. So every type here has C's layout, and
-//! none of them may change: a later layout needs a new name beside [`LOOKUP`].
+//! may only grow at its end, under a new name beside [`LOOKUP`].
 
 #![allow(unsafe_code)]
 #![allow(dead_code, reason = "each side uses its half of the interface")]
@@ -26,10 +26,7 @@ pub(crate) const IS_LIBRARY: bool = cfg!(retry_coverage_preload);
 pub const VARIABLE: &CStr = c"RETRY_COVERAGE_INTERNAL_PRELOAD";
 
 /// The library's function that gives its [`Calls`], or null if it does not record this process.
-const LOOKUP: &CStr = c"retry_coverage_rust_1";
-
-/// The library's function that gives its [`AllocatorCalls`]. That of release 2 has none.
-const ALLOCATOR_LOOKUP: &CStr = c"retry_coverage_allocator_1";
+const LOOKUP: &CStr = c"retry_coverage_rust_2";
 
 /// Borrowed text, which need not end in NUL.
 #[repr(C)]
@@ -190,7 +187,7 @@ pub(crate) type Work = unsafe extern "C-unwind" fn(*mut c_void);
 
 #[repr(C)]
 pub(crate) struct Calls {
-    /// The calling thread's `ambient::Cells`.
+    /// The calling thread's `ambient::cells::Thread`.
     pub ambient: extern "C" fn() -> *const c_void,
     /// The library's `ambient::marker::marked`, which is the one that its unwinder knows.
     pub marked: unsafe extern "C-unwind" fn(*mut c_void, Work, *const c_void),
@@ -214,11 +211,7 @@ pub(crate) struct Calls {
     pub freed: extern "C" fn(u64, usize),
     /// CUDA capture has started, or has failed with this message.
     pub capture: extern "C" fn(Text<'_>),
-}
-
-/// What a program's global allocator needs beyond [`Calls`].
-#[repr(C)]
-pub(crate) struct AllocatorCalls {
+    // Release 2's table, `retry_coverage_rust_1`, ends here.
     /// Whether the library counts the requests made to this `malloc`.
     pub counts: extern "C" fn(*const c_void) -> bool,
     /// Whether `inject` or a limit may want a request to fail.
@@ -229,17 +222,11 @@ pub(crate) struct AllocatorCalls {
     /// Like `meet_thread`, and stops counting the thread's calls of `malloc`. Returns whether it had.
     pub mute: extern "C" fn(ThreadName) -> bool,
     /// Undoes `mute`, given its result, and then does what [`Calls::allocated`] does.
-    pub allocated: extern "C" fn(bool, usize, usize, bool) -> u64,
+    pub unmute: extern "C" fn(bool, usize, usize, bool) -> u64,
 }
 
 /// Shows the calling thread's name to the function. False if std cannot tell.
 pub(crate) type ThreadName = extern "C" fn(extern "C" fn(Text<'_>)) -> bool;
-
-/// Call it only once [`calls`] has found the library.
-pub(crate) fn allocator_calls() -> Option<&'static AllocatorCalls> {
-    // SAFETY: a preloaded library stays loaded, and its table is a constant of this type.
-    unsafe { find_table(ALLOCATOR_LOOKUP).cast::<AllocatorCalls>().as_ref() }
-}
 
 /// Null in a process without the library. It takes no lock: threads that race find the same.
 static CALLS: AtomicPtr<Calls> = AtomicPtr::new(UNKNOWN);
@@ -258,6 +245,17 @@ pub(crate) fn calls() -> Option<&'static Calls> {
     // SAFETY: a preloaded library stays loaded, and its table is a constant.
     unsafe { if known == UNKNOWN { look_up() } else { known }.as_ref() }
 }
+
+/// A later `dlsym` would clear what the program's own `dlerror` has to say.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn look_up_early() {
+        calls();
+    }
+    look_up_early
+};
 
 #[cold]
 fn look_up() -> *mut Calls {

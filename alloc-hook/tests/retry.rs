@@ -129,8 +129,12 @@ fn depth_follows_nesting_and_caught_panics() {
 
 #[test]
 fn a_context_replaces_the_threads_own_for_one_step() {
-    let (outside, inside) = (Context::current(), scope(|| scope(Context::current)));
-    assert_eq!(scope(|| [outside.run(depth), inside.run(depth), depth()]), [0, 2, 1]);
+    let (outside, ended) = (Context::current(), scope(Context::current));
+    let depths = scope(|| {
+        let inside = Context::current();
+        scope(|| [outside.run(depth), ended.run(depth), inside.run(depth), depth()])
+    });
+    assert_eq!(depths, [0, 0, 1, 2]);
 }
 
 #[test]

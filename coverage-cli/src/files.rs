@@ -1,13 +1,18 @@
 //! Writing files whole or not at all, and reading text however an editor saved it.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, BufWriter, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
+use nix::unistd::linkat;
+use tempfile::Builder;
 
+use crate::console;
 use crate::exit::Exit;
 
 pub fn folder_of(path: &Path) -> &Path {
@@ -17,6 +22,27 @@ pub fn folder_of(path: &Path) -> &Path {
 pub fn make_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| {
         format!("cannot make the folder {}; choose a place that you can write to", folder.display())
+    })
+}
+
+/// Keeps other commands of ours from changing the folder's files, until the result is dropped.
+pub fn lock_folder(folder: &Path) -> Result<File> {
+    let lock = || {
+        let file = File::open(folder)?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                console::note(format_args!(
+                    "waiting for another command that writes in {}",
+                    folder.display()
+                ));
+                file.lock()?;
+            }
+            outcome => outcome?,
+        }
+        io::Result::Ok(file)
+    };
+    lock().with_context(|| {
+        format!("cannot lock {}; use a local folder that exists", folder.display())
     })
 }
 
@@ -45,12 +71,31 @@ pub fn write(
         if path.metadata().is_ok_and(|existing| !existing.is_file()) {
             return fill(&File::create(path)?);
         }
-        let draft = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder_of(path))?;
-        fill(draft.as_file())?;
-        draft.persist(path)?;
-        Ok(())
+        // The file has no name until it is whole, so a kill leaves nothing behind.
+        let (folder, mode) = (folder_of(path), 0o666);
+        let mut options = File::options();
+        let draft = match options
+            .write(true)
+            .mode(mode)
+            .custom_flags(OFlag::O_TMPFILE.bits())
+            .open(folder)
+        {
+            Ok(nameless) => {
+                fill(&nameless)?;
+                let (link, flags) =
+                    (format!("/proc/self/fd/{}", nameless.as_raw_fd()), AtFlags::AT_SYMLINK_FOLLOW);
+                let name = |name: &Path| Ok(linkat(AT_FDCWD, &*link, AT_FDCWD, name, flags)?);
+                Builder::new().make_in(folder, name)?.into_temp_path()
+            }
+            // Some file systems, such as NFS, have no such files.
+            Err(_) => {
+                let named =
+                    Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+                fill(named.as_file())?;
+                named.into_temp_path()
+            }
+        };
+        Ok(draft.persist(path)?)
     };
     replace().with_context(|| {
         format!(

@@ -1,4 +1,5 @@
-# Copy to .github/workflows/retry-coverage.yml, and set Settings > Pages > Source to "GitHub Actions".
+# Copy to .github/workflows/retry-coverage.yml.
+# The command is built with stable Rust and outside the checkout, so your pinned toolchain does not apply to it.
 name: Retry coverage
 
 on:
@@ -31,7 +32,9 @@ jobs:
       - uses: taiki-e/install-action@v2
         with:
           tool: cargo-nextest
-      - run: cargo install --locked --git "$CLI_GIT" retry-coverage-cli
+      - run: rustup toolchain install stable --profile minimal --no-self-update
+      - run: cargo +stable install --locked --git "$CLI_GIT" retry-coverage-cli
+        working-directory: ${{ runner.temp }}
       - run: >-
           retry-coverage run -o "shard-$SHARD.csv.gz" --
           cargo nextest run --workspace --partition "count:$SHARD/$SHARDS"
@@ -53,7 +56,9 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - run: cargo install --locked --git "$CLI_GIT" retry-coverage-cli
+      - run: rustup toolchain install stable --profile minimal --no-self-update
+      - run: cargo +stable install --locked --git "$CLI_GIT" retry-coverage-cli
+        working-directory: ${{ runner.temp }}
       - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
@@ -74,18 +79,15 @@ jobs:
     concurrency: retry-coverage-site
     permissions:
       contents: write # for the branch that keeps the history
-      pages: write
-      id-token: write # for deploy-pages
-    environment:
-      name: github-pages
-      url: ${{ steps.deploy.outputs.page_url }}
     env:
       BRANCH: retry-coverage-site
     steps:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - run: cargo install --locked --git "$CLI_GIT" retry-coverage-cli
+      - run: rustup toolchain install stable --profile minimal --no-self-update
+      - run: cargo +stable install --locked --git "$CLI_GIT" retry-coverage-cli
+        working-directory: ${{ runner.temp }}
       - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
@@ -109,5 +111,20 @@ jobs:
       - uses: actions/upload-pages-artifact@v5
         with:
           path: retry-coverage-site
+
+  pages:
+    # A deployment replaces the repository's whole Pages site. If you have none, set Settings > Pages >
+    # Source to "GitHub Actions", and this repository variable to true.
+    if: vars.RETRY_COVERAGE_PAGES == 'true'
+    needs: publish
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    permissions:
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    steps:
       - id: deploy
         uses: actions/deploy-pages@v5

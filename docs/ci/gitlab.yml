@@ -5,7 +5,9 @@
     # Replace with the Git address that you take retry-coverage from.
     CLI_GIT: https://example.com/retry-coverage.git
   before_script:
-    - cargo install --locked --git "$CLI_GIT" retry-coverage-cli
+    # With stable Rust and outside the checkout, so that your pinned toolchain does not apply.
+    - rustup toolchain install stable --profile minimal --no-self-update
+    - (cd / && cargo +stable install --locked --git "$CLI_GIT" retry-coverage-cli)
 
 retry-coverage-record:
   extends: .retry-coverage
@@ -13,7 +15,7 @@ retry-coverage-record:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "schedule"
   parallel: 2
   script:
-    - cargo install --locked cargo-nextest
+    - (cd / && cargo +stable install --locked cargo-nextest)
     - >-
       retry-coverage run -o "shard-$CI_NODE_INDEX.csv.gz" --
       cargo nextest run --workspace --partition "count:$CI_NODE_INDEX/$CI_NODE_TOTAL"
@@ -41,4 +43,14 @@ retry-coverage-publish:
     paths: [public]
   script:
     - retry-coverage publish shard-*.csv.gz --site public
+  artifacts:
+    paths: [public]
+
+# A deployment replaces the project's whole Pages site. If you have none, set this CI/CD variable to true.
+retry-coverage-pages:
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule" && $RETRY_COVERAGE_PAGES == "true"
+  needs: [retry-coverage-publish]
+  script:
+    - test -f public/index.html
   pages: true

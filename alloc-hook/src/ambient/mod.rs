@@ -9,13 +9,17 @@
     allow(dead_code, reason = "only the recorder reads most of this state")
 )]
 
+mod cells;
+mod lease;
 pub(crate) mod marker;
 
-use std::cell::Cell;
 use std::ptr;
 
 pub(crate) use crate::preloaded::ScopeOrigin;
-use crate::preloaded::{self, Describe};
+#[cfg(retry_coverage_preload)]
+pub(crate) use cells::address;
+use cells::{Cells, Entry, thread};
+pub(crate) use lease::Lease;
 
 /// A label or a test's name, interned by the recorder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -55,6 +59,8 @@ pub(crate) struct Ambient {
     pub covered_tag: u32,
     /// The address of the entry that this state is a copy of, or zero.
     pub entry: usize,
+    /// Set if the innermost scope runs elsewhere, and has lent its context.
+    pub lease: Lease,
 }
 
 /// What a retry loop knows of the attempt that it makes.
@@ -64,104 +70,29 @@ pub(crate) struct Attempt {
     pub is_retry: bool,
 }
 
-/// A cell per field. One for the whole is copied in wide loads of what narrow stores have just
-/// written, and those stalls triple the cost of a scope.
-///
-/// An entry has the same form. The preload library shares both with the program, so their layout is
-/// part of [`preloaded`].
-#[repr(C)]
-pub(crate) struct Cells {
-    scope: OriginCell,
-    outer: OriginCell,
-    entry: Cell<usize>,
-    depth: Cell<u32>,
-    label: Cell<NameId>,
-    test: Cell<NameId>,
-    tracker: Cell<TrackerId>,
-    covered_tag: Cell<u32>,
-    /// How many more entries the thread has made than it has left.
-    open: Cell<i32>,
-    can_split: Cell<bool>,
-    is_retry: Cell<bool>,
-    ignored: Cell<bool>,
-    /// The thread is inside the program's inner allocator, whose `malloc` is counted already.
-    is_muted: Cell<bool>,
-}
-
-impl Cells {
-    #[inline]
-    const fn new() -> Self {
-        Self {
-            scope: OriginCell(Cell::new(0), Cell::new(None)),
-            outer: OriginCell(Cell::new(0), Cell::new(None)),
-            entry: Cell::new(0),
-            depth: Cell::new(0),
-            label: Cell::new(NameId::NONE),
-            test: Cell::new(NameId::NONE),
-            tracker: Cell::new(TrackerId::NONE),
-            covered_tag: Cell::new(0),
-            open: Cell::new(0),
-            can_split: Cell::new(false),
-            is_retry: Cell::new(false),
-            ignored: Cell::new(false),
-            is_muted: Cell::new(false),
-        }
-    }
-}
-
-/// A `Cell<Option<ScopeOrigin>>` whose layout every compiler agrees on.
-#[repr(C)]
-struct OriginCell(Cell<usize>, Cell<Option<Describe>>);
-
-impl OriginCell {
-    #[inline(always)]
-    fn get(&self) -> Option<ScopeOrigin> {
-        Some(ScopeOrigin { constant: self.0.get(), describe: self.1.get()? })
-    }
-
-    #[inline(always)]
-    fn set(&self, origin: Option<ScopeOrigin>) {
-        match origin {
-            Some(ScopeOrigin { constant, describe }) => {
-                self.0.set(constant);
-                self.1.set(Some(describe));
-            }
-            None => self.1.set(None),
-        }
-    }
-}
-
-thread_local! {
-    // Constant and without a destructor, so it can be read at any point of a thread's life.
-    static AMBIENT: Cells = const { Cells::new() };
-}
-
-/// The address of the calling thread's state.
-#[inline(always)]
-pub(crate) fn address() -> *const std::ffi::c_void {
-    match preloaded::calls() {
-        Some(calls) => (calls.ambient)(),
-        None => AMBIENT.with(ptr::from_ref).cast(),
-    }
-}
-
-/// The lifetime is the thread's, and `Cells` cannot be shared with another.
-#[inline(always)]
-#[allow(unsafe_code)]
-fn cells() -> &'static Cells {
-    // SAFETY: either address is that of this thread's cells, which are never dropped.
-    unsafe { &*address().cast() }
-}
-
 impl Ambient {
     #[inline]
     pub fn current() -> Self {
-        Self::read(cells())
+        Self::of(&thread().state)
     }
 
     #[inline(always)]
-    pub fn read(cells: &Cells) -> Self {
-        Self {
+    fn of(entry: &Entry) -> Self {
+        Self::read(&entry.cells, entry.lease.get())
+    }
+
+    /// # Safety
+    /// `entry` is the address of a live one.
+    #[allow(unsafe_code)]
+    pub unsafe fn of_entry(entry: usize) -> Self {
+        // SAFETY: the caller's promise.
+        let (cells, lease) = unsafe { Entry::at(entry) };
+        Self { entry, ..Self::read(cells, lease) }
+    }
+
+    #[inline(always)]
+    fn read(cells: &Cells, lease: Lease) -> Self {
+        let state = Self {
             depth: cells.depth.get(),
             scope: cells.scope.get(),
             outer: cells.outer.get(),
@@ -173,21 +104,29 @@ impl Ambient {
             ignored: cells.ignored.get(),
             covered_tag: cells.covered_tag.get(),
             entry: cells.entry.get(),
-        }
+            lease,
+        };
+        if lease.has_ended() { state.without_scope() } else { state }
+    }
+
+    #[inline(always)]
+    fn without_scope(self) -> Self {
+        let (scope, outer, lease) = (None, None, Lease::NONE);
+        Self { depth: 0, scope, outer, can_split: false, is_retry: false, lease, ..self }
     }
 
     /// The state outside every entry.
     pub fn outside() -> Self {
-        Self::read(&Cells::new())
+        Self::of(&Entry::new(0))
     }
 
     #[inline]
     pub fn install(self) {
-        self.write(cells());
+        self.write(&thread().state);
     }
 
     #[inline]
-    fn write(&self, cells: &Cells) {
+    fn write(&self, Entry { cells, lease }: &Entry) {
         cells.depth.set(self.depth);
         cells.scope.set(self.scope);
         cells.outer.set(self.outer);
@@ -199,34 +138,35 @@ impl Ambient {
         cells.ignored.set(self.ignored);
         cells.covered_tag.set(self.covered_tag);
         cells.entry.set(self.entry);
+        lease.set(self.lease);
     }
 
     #[inline(always)]
     pub fn current_entry() -> usize {
-        cells().entry.get()
+        thread().state.cells.entry.get()
     }
 
     /// Whether the thread has made an entry that it has not left, or left one that it did not make.
     #[inline]
     pub fn has_open_entries() -> bool {
-        cells().open.get() != 0
+        thread().state.cells.open.get() != 0
     }
 
     #[inline]
     pub fn remember_covered_tag(covered_tag: u32) {
-        cells().covered_tag.set(covered_tag);
+        thread().state.cells.covered_tag.set(covered_tag);
     }
 
     /// Returns what it was.
     #[inline]
     pub fn set_muted(is_muted: bool) -> bool {
-        cells().is_muted.replace(is_muted)
+        thread().state.cells.is_muted.replace(is_muted)
     }
 
     #[cfg(retry_coverage_preload)]
     #[inline(always)]
     pub fn is_muted() -> bool {
-        cells().is_muted.get()
+        thread().state.cells.is_muted.get()
     }
 
     /// This state, for an attempt that may split its input and may not be the first.
@@ -242,6 +182,7 @@ impl Ambient {
             scope: Some(origin),
             outer: self.scope,
             can_split: false,
+            lease: Lease::NONE,
             ..self
         }
     }
@@ -255,9 +196,9 @@ impl Ambient {
     /// Makes this the thread's state, as that of the entry at an address. Returns the earlier one.
     #[inline]
     pub fn enter(&self, entry: usize) -> Self {
-        let cells = cells();
-        let earlier = Self::read(cells);
-        self.write(cells);
+        let state @ Entry { cells, .. } = &thread().state;
+        let earlier = Self::of(state);
+        self.write(state);
         cells.entry.set(entry);
         cells.covered_tag.set(0);
         cells.open.set(cells.open.get().wrapping_add(1));
@@ -270,11 +211,11 @@ impl Ambient {
     /// compiler would reuse the address of the first one's state.
     #[inline(never)]
     pub fn return_to(&self) {
-        let cells = cells();
+        let state @ Entry { cells, .. } = &thread().state;
         let open = cells.open.get().wrapping_sub(1);
         cells.open.set(open);
         // Coroutines leave in any order, so the earlier state may be that of an entry that is gone.
-        if open == 0 { Self::outside().write(cells) } else { self.write(cells) }
+        if open == 0 { Self::outside().write(state) } else { self.write(state) }
     }
 
     /// Runs `step` in this state, and puts the earlier one back when it returns or panics.
@@ -285,6 +226,27 @@ impl Ambient {
         output.expect("the step is called once")
     }
 
+    /// Like [`run`](Self::run), for a state that opens a scope, which ends with the step.
+    #[inline]
+    pub fn run_scope<T>(self, step: impl FnOnce() -> T) -> T {
+        let mut scope = RunningScope::default();
+        let _turn = scope.take_turn();
+        self.run(step)
+    }
+
+    /// This state, for code elsewhere, which it covers only while its innermost scope runs.
+    pub fn lent(self) -> Self {
+        if self.depth == 0 || !self.lease.is_none() {
+            return self;
+        }
+        let block = |count| unrecorded(|| (0..count).map(|_| Default::default()).collect());
+        let lent = &thread().lent;
+        if lent.get().is_none() {
+            lent.set(Lease::begin(block));
+        }
+        Self { lease: lent.get(), ..self }
+    }
+
     #[inline(never)]
     fn call(&self, work: &mut dyn FnMut()) {
         struct Leave(Ambient);
@@ -293,10 +255,44 @@ impl Ambient {
                 self.0.return_to();
             }
         }
-        let entry = Cells::new();
+        let entry = Entry::new(1);
         self.write(&entry);
         let _leave = Leave(self.enter(ptr::from_ref(&entry).expose_provenance()));
         marker::call(ptr::from_ref(&entry).cast(), work);
+    }
+}
+
+/// Dropping it ends the scope for every context that was taken in it.
+#[derive(Debug, Default)]
+pub(crate) struct RunningScope(Lease);
+
+impl RunningScope {
+    /// Makes it the thread's innermost scope, until the result is dropped.
+    #[inline]
+    pub fn take_turn(&mut self) -> impl Drop {
+        struct Turn<'a>(&'a mut RunningScope);
+        impl Drop for Turn<'_> {
+            // Never inlined, for the reason that `return_to` gives.
+            #[inline(never)]
+            fn drop(&mut self) {
+                self.0.swap();
+            }
+        }
+        self.swap();
+        Turn(self)
+    }
+
+    /// Begins or ends a turn. Meanwhile this holds the lease of the scope around it.
+    #[inline]
+    pub fn swap(&mut self) {
+        self.0 = thread().lent.replace(self.0);
+    }
+}
+
+impl Drop for RunningScope {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.end();
     }
 }
 

@@ -24,8 +24,7 @@ pub fn append(path: &Path, rows: &[Row<'_>]) -> io::Result<()> {
         let mut out = row::Writer::new(out, Column::ALL);
         rows.iter().try_for_each(|row| out.write(row)).and_then(|()| out.flush())
     })?;
-    let mut file = &OpenOptions::new().read(true).append(true).create(true).open(path)?;
-    lock(file)?;
+    let mut file = &open_locked(path)?;
     let mut write = || {
         let length = file.metadata()?.len();
         let (has_header, is_cut) = match is_gzip {
@@ -57,19 +56,27 @@ fn encode(
     fill(&mut bytes).and(Ok(bytes))
 }
 
-fn lock(file: &File) -> io::Result<()> {
+/// Opens the file that has this name once its lock is taken. The holder before may have replaced it.
+pub fn open_locked(path: &Path) -> io::Result<File> {
     let since = Instant::now();
-    loop {
+    while since.elapsed() < LOCK_TIMEOUT {
+        let file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
         match file.try_lock() {
-            Err(TryLockError::WouldBlock) if since.elapsed() < LOCK_TIMEOUT => {
-                std::thread::sleep(Duration::from_millis(2));
-            }
-            Err(TryLockError::WouldBlock) => {
-                return Err(io::Error::other("another process keeps it locked"));
-            }
-            outcome => return Ok(outcome?),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
+            Err(TryLockError::Error(error)) => return Err(error),
+            Ok(()) if is_at(&file, path)? => return Ok(file),
+            Ok(()) => {}
         }
     }
+    Err(io::Error::other("another process keeps it locked"))
+}
+
+fn is_at(file: &File, path: &Path) -> io::Result<bool> {
+    #[cfg(unix)]
+    let identity = |about| std::os::unix::fs::MetadataExt::ino(&about);
+    #[cfg(not(unix))]
+    let identity = |about: std::fs::Metadata| about.created().ok();
+    Ok(path.metadata().ok().map(identity) == Some(identity(file.metadata()?)))
 }
 
 fn ends_with_line(mut file: &File) -> io::Result<bool> {

@@ -9,11 +9,13 @@ pub mod children;
 pub mod injection;
 pub mod journal;
 pub mod limit;
+#[cfg(target_os = "linux")]
+pub mod loading;
 pub mod programs;
+pub mod run_record;
 pub mod runtimes;
 pub mod test_name;
 pub mod text;
-pub mod unseen;
 
 // The preload library writes only journals.
 #[cfg(feature = "symbolizer")]
@@ -67,7 +69,7 @@ pub mod variables {
     pub use crate::preloaded::VARIABLE as PRELOAD;
     /// Set by `--leave-out`, to names of programs with a `/` between them.
     pub const LEAVE_OUT: &CStr = c"RETRY_COVERAGE_INTERNAL_LEAVE_OUT";
-    /// Set by `retry-coverage run`, which resolves the journals itself.
+    /// Set by `retry-coverage run`, which resolves the journals itself, to the path of the run's record.
     pub const DEFER: &CStr = c"RETRY_COVERAGE_INTERNAL_DEFER";
 }
 
@@ -75,5 +77,4 @@ pub mod variables {
 pub mod limits {
     pub const ROW_BYTES: usize = 8 << 20;
     pub const FRAMES: usize = 16_384;
-    pub const STACKS: usize = 1 << 22;
 }

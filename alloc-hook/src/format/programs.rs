@@ -13,10 +13,8 @@ const BUILDERS: &str = "rustc clippy-driver cc c++ gcc g++ cpp clang clang++ nvc
     pkg-config pkgconf git protoc";
 
 const RUNNERS: &str = "cargo cargo-nextest cargo-hack cargo-make rustup rustdoc retry-coverage make \
-    gmake ninja cmake ctest bazel just busybox coreutils env time timeout \
-    nice nohup setsid stdbuf taskset flock sudo xargs find";
-
-const SHELLS: &str = "sh bash dash zsh ksh fish";
+    gmake ninja cmake ctest bazel just busybox coreutils env time timeout nice nohup setsid stdbuf \
+    taskset flock sudo xargs find sh bash dash zsh ksh fish";
 
 const UTILITIES: &str = "[ awk basename cat chmod cmp comm cp cut date dd df diff dirname du echo \
     expr false gawk getconf grep gzip head hostname id install kill ldconfig ln ls mawk md5sum \
@@ -29,8 +27,8 @@ pub enum Tool {
     Builder,
     /// It may start the user's programs.
     Runner,
-    /// A runner that is nearly always there to start them.
-    Shell,
+    /// The user has said that it need not be recorded.
+    LeftOut,
     /// A command of the system's that scripts use. It is left out if another tool started it.
     Utility,
 }
@@ -41,12 +39,12 @@ pub struct Project {
 }
 
 impl Project {
-    /// `left_out` holds the names of more runners, with a `/` between them.
+    /// `left_out` holds the names of programs, with a `/` between them.
     pub fn new(root: PathBuf, left_out: &str) -> Self {
         Self { root, left_out: left_out.split_terminator('/').map(str::to_owned).collect() }
     }
 
-    /// `program` is a real path. One of the project's own may have any name.
+    /// `program` is a real path. One of the project's own may have any name. Does not allocate.
     pub fn tool(&self, program: &Path) -> Option<Tool> {
         let name = program.file_name()?.to_str()?;
         let unversioned =
@@ -54,12 +52,11 @@ impl Project {
         let is_in = |names: &str, name: &str| names.split(' ').any(|known| known == name);
         let untargeted = unversioned.rsplit_once("-gnu-").or(unversioned.rsplit_once("-musl-"));
         match name {
-            _ if self.left_out.iter().any(|known| known == name) => Some(Tool::Runner),
+            _ if self.left_out.iter().any(|known| known == name) => Some(Tool::LeftOut),
             _ if holds(&self.root, program) => None,
             _ if is_in(BUILDERS, untargeted.map_or(unversioned, |(_, tool)| tool)) => {
                 Some(Tool::Builder)
             }
-            _ if is_in(SHELLS, unversioned) => Some(Tool::Shell),
             _ if is_in(RUNNERS, unversioned) => Some(Tool::Runner),
             _ if is_installed(program) && is_in(UTILITIES, name) => Some(Tool::Utility),
             _ => None,

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
 use std::ops::RangeInclusive;
 
+use super::limits::ROW_BYTES;
 use super::text::visible;
 use crate::Kind;
 
@@ -327,8 +328,9 @@ impl<'a, W: Write> Writer<'a, W> {
     }
 
     pub fn write(&mut self, row: &Row<'_>) -> io::Result<()> {
-        for (number, &column) in (1..).zip(self.columns) {
-            let field = row.field(column);
+        let mut fields = Vec::from_iter(self.columns.iter().map(|&column| row.field(column)));
+        fit(&mut fields);
+        for (number, field) in (1..).zip(fields) {
             // Room for a field of nothing but quotes, its own quotes, and what ends it.
             self.scratch.resize(self.scratch.len().max(2 * field.len() + 4), 0);
             let (_, _, text) = self.csv.field(field.as_bytes(), &mut self.scratch);
@@ -343,6 +345,23 @@ impl<'a, W: Write> Writer<'a, W> {
 
     pub fn flush(&mut self) -> io::Result<()> {
         self.out.flush()
+    }
+}
+
+/// Shortens the longest fields of a row that a reader would refuse. Two that differ still do.
+fn fit(fields: &mut [Cow<'_, str>]) {
+    // Each quote is doubled, and a field gets two more and a comma.
+    let is_too_long = |fields: &[Cow<'_, str>]| {
+        let sum = |each: fn(&str) -> usize| fields.iter().map(|it| each(it) + 3).sum::<usize>();
+        sum(|it| 2 * it.len()) > ROW_BYTES
+            && sum(|it| it.len() + it.matches('"').count()) > ROW_BYTES
+    };
+    while is_too_long(fields)
+        && let Some(longest) = fields.iter_mut().max_by_key(|field| field.len())
+    {
+        let (kept, checksum) =
+            (longest.floor_char_boundary(64 << 10), crc32fast::hash(longest.as_bytes()));
+        *longest = format!("{}… [cut, {checksum:08x}]", &longest[..kept]).into();
     }
 }
 

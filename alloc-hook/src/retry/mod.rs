@@ -67,7 +67,7 @@ pub fn with_retry_if<T, E, Step: FnMut() -> Result<T, E>>(
     mut step: Step,
 ) -> Result<T, E> {
     // Passing the whole `Result` on would copy an error's worth of bytes on success too.
-    scope::open(ScopeOrigin::retrying::<Step>()).run(|| match step() {
+    scope::open(ScopeOrigin::retrying::<Step>()).run_scope(|| match step() {
         Ok(output) => Ok(output),
         Err(error) => again(error, is_out_of_memory, step),
     })

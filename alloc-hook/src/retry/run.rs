@@ -81,7 +81,7 @@ impl<'a, R> Retry<'a, R> {
     ) -> Result<T, E> {
         let saved = state.checkpoint();
         self.task.inspect(|task| task.entering(origin));
-        match scope::open(origin).attempting(attempt).run(|| step(state)) {
+        match scope::open(origin).attempting(attempt).run_scope(|| step(state)) {
             Ok(output) => Ok(output),
             Err(error) => {
                 state.restore(saved);

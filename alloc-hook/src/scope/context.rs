@@ -3,17 +3,21 @@
 use std::pin::Pin;
 use std::task::{self, Poll};
 
-use crate::ambient::{Ambient, Attempt, ScopeOrigin};
+use crate::ambient::{Ambient, Attempt, RunningScope, ScopeOrigin};
 use crate::{dispatch, scope};
 
 /// A snapshot of the calling code's scope, label and [`ignore`](crate::ignore).
 ///
+/// It covers code only while the innermost scope in which it was taken is still running.
+///
 /// ```
 /// use retry_coverage::{Context, scope};
 ///
-/// let context = scope(Context::current);
-/// let depth = std::thread::spawn(move || context.run(|| Context::current().depth()));
-/// assert_eq!(depth.join().unwrap(), 1);
+/// let depth_in = |context: Context| {
+///     std::thread::spawn(move || context.run(|| Context::current().depth())).join().unwrap()
+/// };
+/// assert_eq!(scope(|| depth_in(Context::current())), 1);
+/// assert_eq!(depth_in(scope(Context::current)), 0);
 /// ```
 #[derive(Clone, Debug)]
 pub struct Context(Ambient);
@@ -21,12 +25,12 @@ pub struct Context(Ambient);
 impl Context {
     /// The context of the calling code.
     pub fn current() -> Self {
-        Self(Ambient { test: dispatch::current_test(), ..dispatch::ambient() })
+        Self(Ambient { test: dispatch::current_test(), ..dispatch::ambient().lent() })
     }
 
     /// How many scopes are open. Zero means that an allocation is uncovered.
     pub fn depth(&self) -> usize {
-        self.0.depth as usize
+        if self.0.lease.has_ended() { 0 } else { self.0.depth as usize }
     }
 
     /// Runs `step` in this context instead of the thread's own.
@@ -66,13 +70,14 @@ pub struct InContext<F> {
 pub struct InRetryScope<F> {
     origin: ScopeOrigin,
     attempt: Attempt,
-    opened: bool,
+    /// `Some` from the first poll to the last.
+    running: Option<RunningScope>,
     future: F,
 }
 
 impl<F> InRetryScope<F> {
     pub(crate) fn new(origin: ScopeOrigin, attempt: Attempt, future: F) -> Self {
-        Self { origin, attempt, opened: false, future }
+        Self { origin, attempt, running: None, future }
     }
 }
 
@@ -93,16 +98,20 @@ impl<F: Future> Future for InRetryScope<F> {
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, waker: &mut task::Context<'_>) -> Poll<F::Output> {
-        // SAFETY: only `opened` is written through this reference.
-        let Self { origin, attempt, opened, future } = unsafe { self.get_unchecked_mut() };
+        // SAFETY: only `running` is written through this reference.
+        let Self { origin, attempt, running, future } = unsafe { self.get_unchecked_mut() };
         // SAFETY: `future` is never moved out, and the type has no `Drop` or `Unpin` of its own.
         let future = unsafe { Pin::new_unchecked(future) };
         // A nested scope counts once, however often it is polled.
-        let inside = if std::mem::replace(opened, true) {
+        let inside = if running.is_some() {
             dispatch::ambient().inside(*origin)
         } else {
             scope::open(*origin)
         };
-        inside.attempting(*attempt).run(|| future.poll(waker))
+        let turn = running.get_or_insert_default().take_turn();
+        let outcome = inside.attempting(*attempt).run(|| future.poll(waker));
+        drop(turn);
+        running.take_if(|_| outcome.is_ready());
+        outcome
     }
 }

@@ -17,7 +17,7 @@ use crate::dispatch;
 #[track_caller]
 #[inline]
 pub fn scope<T, Step: FnOnce() -> T>(step: Step) -> T {
-    open(ScopeOrigin::of::<Step>()).run(step)
+    open(ScopeOrigin::of::<Step>()).run_scope(step)
 }
 
 /// The state inside a new scope. Tells the recorder of it.

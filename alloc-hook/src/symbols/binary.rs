@@ -21,6 +21,8 @@ const RUST_START: &str = "3std2rt10lang_start";
 
 pub struct Binary<'a> {
     pub elf: object::File<'a>,
+    /// The file with its debug info, if that is another.
+    separate: Option<object::File<'a>>,
     pub paths: Paths,
     /// Where the compiler ran for its own Rust crates.
     pub build_folder: Option<PathBuf>,
@@ -40,10 +42,13 @@ pub struct Binary<'a> {
 impl<'a> Binary<'a> {
     /// `path` is where it ran from.
     pub fn open(elf: object::File<'a>, path: &Path, files: &'a Files) -> Self {
-        let sections = elf::sections(&elf, files);
+        let separate = elf::debug_file(&elf, path, files);
+        let sections = elf::sections(separate.as_ref().unwrap_or(&elf), path, files);
         let RustBuild { folder, toolchain, version } = RustBuild::of(&sections);
-        let bytes =
-            |name| elf.section_by_name(name).and_then(|it| it.data().ok()).unwrap_or_default();
+        let bytes = |name| {
+            let mut both = [&elf].into_iter().chain(&separate);
+            both.find_map(|it| it.section_by_name(name)?.data().ok()).unwrap_or_default()
+        };
         let version =
             version.or_else(|| RustBuild::version_in(&String::from_utf8_lossy(bytes(".comment"))));
         let has_symbol = |part: &str| memmem::find(bytes(".strtab"), part.as_bytes()).is_some();
@@ -60,17 +65,24 @@ impl<'a> Binary<'a> {
             declarations: RefCell::default(),
             places: RefCell::default(),
             elf,
+            separate,
         };
         binary.paths.ours = binary.our_source();
         binary.build_folder = binary.build_folder.take().or_else(|| binary.folder_of_main());
         binary
     }
 
+    /// The file with its symbol table, if any has one.
+    pub fn with_symbols(&self) -> &object::File<'a> {
+        self.separate.as_ref().filter(|_| self.elf.symbol_table().is_none()).unwrap_or(&self.elf)
+    }
+
     /// Cargo compiles a member that lies outside its workspace in the member's own folder, as it does
     /// a dependency.
     fn folder_of_main(&self) -> Option<PathBuf> {
         let (finder, dwarf) = (memmem::Finder::new(RUST_START), self.dwarf.as_ref()?);
-        let mut starts = elf::functions(&self.elf, false, |name| finder.find(name).is_some());
+        let mut starts =
+            elf::functions(self.with_symbols(), false, |name| finder.find(name).is_some());
         let unit = self
             .has_rust_main
             .then(|| starts.next())
@@ -84,8 +96,8 @@ impl<'a> Binary<'a> {
         let name = env!("CARGO_CRATE_NAME");
         let mangled = format!("{}{name}", name.len());
         let (finder, dwarf) = (memmem::Finder::new(&mangled), self.dwarf.as_ref()?);
-        finder.find(self.elf.section_by_name(".strtab")?.data().ok()?)?;
-        let ours = elf::functions(&self.elf, false, |name| finder.find(name).is_some());
+        finder.find(self.with_symbols().section_by_name(".strtab")?.data().ok()?)?;
+        let ours = elf::functions(self.with_symbols(), false, |name| finder.find(name).is_some());
         let mut ours =
             ours.filter(|it| names::demangle(it.name).is_some_and(|it| it.starts_with(OUR_PATHS)));
         ours.find_map(|function| {

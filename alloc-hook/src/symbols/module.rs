@@ -142,7 +142,7 @@ impl Use {
     }
 
     fn defect(&self, binary: &Binary<'_>, resolved: &Resolved) -> Option<Defect> {
-        let (elf, symbols) = (&binary.elf, || resolved.symbols.values().flatten());
+        let (elf, symbols) = (binary.with_symbols(), || resolved.symbols.values().flatten());
         let unplaced = || symbols().filter(|it| it.role == Role::Program && !it.has_file);
         let has_own_allocator = || {
             let strong = elf.symbols().chain(elf.dynamic_symbols()).filter(|it| !it.is_weak());
@@ -225,7 +225,7 @@ fn look_up(binary: &Binary<'_>, resolved: &mut Resolved, progress: &mut dyn FnMu
     let call_before = |offset: u64| offset.saturating_sub(1);
     let addresses = BTreeSet::from_iter(offsets.iter().copied().map(call_before).chain(starts));
     let addresses = Vec::from_iter(addresses);
-    let functions = elf::functions_at(&binary.elf, false, &addresses);
+    let functions = elf::functions_at(binary.with_symbols(), false, &addresses);
     let function_at = |address| functions[addresses.binary_search(&address).ok()?].as_ref();
     for &offset in &offsets {
         let function = function_at(call_before(offset));

@@ -55,6 +55,32 @@ fn threads_take_turns_beside_a_task_that_keeps_its_memory() {
 }
 
 #[test]
+fn steps_that_fit_pass_a_request_that_waits_for_an_idle_task() {
+    bounded(|| {
+        let pool = patient_pool(64);
+        let idle = pool.task();
+        let kept = idle.consumer("idle").grant(10).unwrap();
+        thread::scope(|threads| {
+            let large = threads.spawn(|| pool.task().consumer("large").grant(60).map(drop));
+            let_others_block();
+            // Five first halves fill the pool, so one of these steps has to roll back.
+            let all_hold = Barrier::new(5);
+            on_threads(&pool, 5, |task, _| {
+                let (consumer, mut barrier) = (task.consumer("step"), Some(&all_hold));
+                let step = || {
+                    let _first = consumer.grant(10)?;
+                    barrier.take().map(Barrier::wait);
+                    consumer.grant(10).map(drop)
+                };
+                with_retry(step).unwrap();
+            });
+            drop(kept);
+            large.join().unwrap().unwrap();
+        });
+    });
+}
+
+#[test]
 fn futures_take_turns() {
     use tokio::runtime::Builder;
     bounded(|| {

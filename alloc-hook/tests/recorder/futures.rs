@@ -71,11 +71,11 @@ fn a_spawned_task_is_outside_the_scope_unless_it_is_wrapped_in_the_context() {
         let runtime = Builder::new_multi_thread().worker_threads(2).build().unwrap();
         let spawn_both = || {
             let wrapped = Context::current().wrap(allocate_after_await(LARGE));
-            [runtime.spawn(wrapped), runtime.spawn(allocate_after_await(10))]
+            for task in [runtime.spawn(wrapped), runtime.spawn(allocate_after_await(10))] {
+                runtime.block_on(task).unwrap();
+            }
         };
-        for task in label("q1", || scope(spawn_both)) {
-            runtime.block_on(task).unwrap();
-        }
+        label("q1", || scope(spawn_both));
     })
     .run();
     let uncovered = run.rows().status("uncovered").through("allocate_once");

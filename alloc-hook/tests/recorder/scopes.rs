@@ -107,15 +107,61 @@ fn a_caught_panic_leaves_only_the_scopes_that_it_unwound() {
 fn a_thread_is_outside_the_scope_unless_it_is_handed_the_context() {
     let run = workload(|| {
         scope(|| thread::spawn(|| allocate_once(1)).join().unwrap());
-        let context = scope(Context::current);
-        let worker = thread::spawn(move || {
-            context.run(|| allocate_once(1 << 20));
-            allocate_once(10);
+        scope(|| {
+            let context = Context::current();
+            let worker = thread::spawn(move || {
+                context.run(|| allocate_once(1 << 20));
+                allocate_once(10);
+            });
+            worker.join().unwrap();
         });
-        worker.join().unwrap();
     })
     .run();
     assert_eq!(uncovered(&run.rows()), (2, 11));
-    let handed = run.rows().status("covered").filter(|row| row.max_bytes == Some(1 << 20));
+    let handed = run.rows().status("in_scope").through("allocate_once");
     assert_eq!(handed.totals(), (1, 1 << 20));
+}
+
+#[test]
+fn a_context_covers_only_while_its_scope_runs() {
+    let run = workload(|| {
+        let (turn, ended) = (std::sync::Barrier::new(2), scope(Context::current));
+        ended.run(|| allocate_once(1));
+        ended.run(|| scope(|| allocate_once(20_000)));
+        let work = || {
+            allocate_once(300_000);
+            turn.wait();
+            turn.wait();
+            allocate_once(10);
+        };
+        thread::scope(|threads| {
+            scope(|| {
+                let context = retry_coverage::label("inner", Context::current);
+                ignore(|| threads.spawn(move || context.run(work)));
+                turn.wait();
+            });
+            turn.wait();
+        });
+    })
+    .run();
+    assert_eq!(uncovered(&run.rows()), (2, 11));
+    assert_eq!(run.rows().status("in_scope").through("allocate_once").totals(), (2, 320_000));
+}
+
+#[test]
+fn a_context_from_a_future_covers_between_its_polls_and_not_once_it_is_dropped() {
+    use std::task::{self, Poll, Waker};
+
+    use retry_coverage::FutureExt;
+
+    let taken = std::cell::OnceCell::new();
+    let pending = std::future::poll_fn(|_| {
+        taken.get_or_init(Context::current);
+        Poll::<()>::Pending
+    });
+    let mut future = Box::pin(pending.in_retry_scope());
+    assert!(future.as_mut().poll(&mut task::Context::from_waker(Waker::noop())).is_pending());
+    assert!(taken.get().unwrap().run(retry_coverage::in_scope));
+    drop(future);
+    assert!(!taken.get().unwrap().run(retry_coverage::in_scope));
 }

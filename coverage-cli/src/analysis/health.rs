@@ -32,7 +32,7 @@ impl Health {
         problems.extend(killed.iter().map(|Note { message: program, times, .. }| {
             let program = if program.is_empty() { "a program" } else { program };
             format!(
-                "{program} was killed or aborted ({}), so it may have allocated more than was recorded",
+                "{program} was killed or aborted, or ended without our seeing it ({}), so it may have allocated more than was recorded",
                 counted(*times, "run")
             )
         }));

@@ -42,6 +42,8 @@ impl Args {
             analysis.health.is_complete(),
             "a baseline from incomplete data would miss sites; fix what the warnings name, and record again"
         );
+        let real = self.output.canonicalize().unwrap_or_else(|_| self.output.clone());
+        let _lock = files::lock_folder(files::folder_of(&real))?;
         let baseline = Baseline::read_or_new(&self.output)?;
         let Outcome { objections, lacks, .. } =
             Outcome::of(&analysis, Some(&baseline), None, Limits::default());

@@ -47,11 +47,7 @@ impl Args {
             "Differential flamegraphs are in {}\n",
             visible(&self.output.to_string_lossy())
         ))?;
-        // A site that is missing from incomplete data would pass for fixed, or for new.
-        Ok(if old.health.is_complete() && new.health.is_complete() {
-            Exit::Fine
-        } else {
-            Exit::BadData
-        })
+        // A site that one run missed would pass for fixed, or for new.
+        Ok(if changes.is_in_doubt { Exit::BadData } else { Exit::Fine })
     }
 }

@@ -45,10 +45,10 @@ impl Args {
         let (errors, writer) = io::pipe()?;
         let (sender, announced) = mpsc::channel();
         thread::spawn(move || announced_programs(errors).try_for_each(|name| sender.send(name)));
-        let status = recording::run_to_end(
-            recording.watched_command(&self.command).stdout(io::stderr()).stderr(writer),
-        )?;
-        let journals = recording.read_journals()?;
+        let mut command = recording.watched_command(&self.command);
+        command.stdout(io::stderr()).stderr(writer);
+        let outcome = recording.run_to_end(command)?;
+        let journals = recording.folder.journals()?;
         let (mut programs, unlinked) =
             (examine(&recording, &journals)?, recording.unlinked(&journals));
         // A daemon that the command left behind may keep the pipe open.
@@ -80,14 +80,17 @@ impl Args {
             text += &format!("{BAD}problem:{BAD:#} {}\n", recording::no_recorder(&method));
         }
         console::print(&text)?;
-        if !status.success() {
-            return Err(Exit::CommandFailed.because(format!("the command failed ({status})")));
-        }
-        Ok(if !programs.is_empty() && programs.values().all(Faults::is_empty) {
-            Exit::Fine
-        } else {
-            Exit::BadData
-        })
+        outcome.result()?;
+        Ok(
+            if outcome.interruption.is_none()
+                && !programs.is_empty()
+                && programs.values().all(Faults::is_empty)
+            {
+                Exit::Fine
+            } else {
+                Exit::BadData
+            },
+        )
     }
 }
 
@@ -129,14 +132,16 @@ fn examine(recording: &Recording<'_>, journals: &[Journal]) -> Result<BTreeMap<S
         faults.extend(notes.map(|note| note.message.clone()));
         faults.extend(journal.losses().map(str::to_owned));
         faults.extend((!journal.finished).then(|| {
-            "it was killed or aborted, so it may have allocated more than was recorded".to_owned()
+            "it was killed, aborted or left running, so it may have allocated more than was recorded".to_owned()
         }));
     }
-    let unseen = recording.blind_spots(journals);
+    let mut unseen = recording.folder.missed(journals);
+    // Those are listed under their own names.
+    unseen.retain(|problem| !problem.contains(NOT_LINKED));
     programs.extend((!unseen.is_empty()).then(|| ("not recorded".into(), unseen)));
     // Programs that are deleted once they have run have their rows already.
     let mut collector = Collector::default();
-    if table::read_csv(&recording.csv(), &[], &mut collector)? == Found::Rows {
+    if table::read_csv(&recording.folder.csv(), &[], &mut collector)? == Found::Rows {
         let run = Run::from(judge::finish(collector)?);
         let notes = run.losses.iter().chain(&run.warnings).map(|note| note.message.to_string());
         programs.insert("doctests".into(), notes.collect());

@@ -258,7 +258,7 @@ impl Args {
             _ => bail!("interrupted during the clean run"),
         }
         let survey = Survey::of(&recording)?;
-        if let Some(problem) = recording.blind_spots(&survey.journals).first() {
+        if let Some(problem) = recording.folder.missed(&survey.journals).first() {
             bail!("the clean run's data is incomplete: {problem}");
         }
         ensure!(!survey.journals.is_empty(), no_recorder(method));

@@ -1,6 +1,7 @@
 //! `run`: record a command, and leave one fresh CSV.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -12,11 +13,12 @@ use crate::analysis::health::Health;
 use crate::analysis::{Analysis, Options};
 use crate::exit::Exit;
 use crate::model::Run;
-use crate::recording::{self, Recording, variable};
+use crate::recording::{self, Method, Recording, variable};
+use crate::run_folder::{RunFolder, is_locked};
 use crate::settings::Settings;
 use crate::view::listing::Listing;
 use crate::words::counted;
-use crate::{console, files, table, view};
+use crate::{console, files, load, table, view};
 
 /// Run a command with recording on, and leave one fresh, merged CSV
 #[derive(clap::Args)]
@@ -57,20 +59,22 @@ impl Args {
         );
         table::check_is_replaceable(&self.output)?;
         let method = self.recording.prepare(settings)?;
-        let recording = Recording::in_folder(files::folder_of(&self.output), &method)?;
+        let mut recording = self.take_over_output(&method)?;
         let mut command = recording.watched_command(&self.command);
         command.envs(self.limit.map(|limit| (variable(variables::LIMIT), limit.to_string())));
         command.envs(self.exempt_tests.then_some((variable(variables::EXEMPT_TESTS), "1")));
-        let status = recording::run_to_end(&mut command)?;
-        let rows = recording.collect(status.success())?;
+        let outcome = recording.run_to_end(command)?;
 
-        // Even with no rows: an earlier run's CSV must not pass for this one's.
-        if let Err(error) = table::save(&rows, &self.output) {
-            return Err(
-                error.context(format!("the recorded data stays in {}", recording.keep().display()))
-            );
-        }
-        remove_journals_beside(&self.output)?;
+        recording.keep(true);
+        let rows = recording.collect()?;
+        table::save(&rows, &self.output).with_context(|| {
+            let (folder, csv) = (recording.folder.path().display(), self.output.display());
+            format!(
+                "the data stays in {folder}, and `retry-coverage merge {csv} -o {csv}` saves it"
+            )
+        })?;
+        recording.keep(false);
+        drop(recording);
         table::suggest_gzip(&self.output);
         let is_empty = rows.rows.is_empty();
         let mut data = Run::from(rows);
@@ -96,10 +100,33 @@ impl Args {
                 "recorded {runs} in {path}; `retry-coverage report {path}` shows the sites"
             ));
         }
-        if !status.success() {
-            return Err(Exit::CommandFailed.because(format!("the command failed ({status})")));
-        }
+        outcome.result()?;
         Ok(if is_empty || !health.is_complete() { Exit::BadData } else { Exit::Fine })
+    }
+
+    /// From here on, whatever happens, nothing of an earlier run can pass for this one's.
+    fn take_over_output<'a>(&self, method: &'a Method) -> Result<Recording<'a>> {
+        if let Some(earlier) = load::unsaved_run(&self.output) {
+            ensure_ended(&earlier, &self.output)?;
+            let _ = fs::remove_dir_all(earlier.path());
+        }
+        let is_file = self.output.metadata().ok().map(|it| it.is_file());
+        let replace = || {
+            let recording = Recording::in_folder(files::folder_of(&self.output), method)?;
+            recording.make_self_contained()?;
+            if is_file != Some(false) {
+                table::placeholder::write(&self.output, recording.folder.path())?;
+            }
+            anyhow::Ok(recording)
+        };
+        // Emptying a file needs no room on the disk.
+        let empty = |_: &_| _ = (is_file == Some(true)).then(|| fs::write(&self.output, ""));
+        let recording = replace().inspect_err(empty)?;
+        let remove = || journal::paths_beside(&self.output)?.iter().try_for_each(fs::remove_file);
+        remove().with_context(|| {
+            format!("cannot remove the old journals beside {}; delete them", self.output.display())
+        })?;
+        Ok(recording)
     }
 
     fn tell_refusals(&self, data: &Run, settings: &Settings) -> Result<()> {
@@ -112,9 +139,11 @@ impl Args {
     }
 }
 
-pub fn remove_journals_beside(csv: &Path) -> Result<()> {
-    let remove = || journal::paths_beside(csv)?.iter().try_for_each(std::fs::remove_file);
-    remove().with_context(|| {
-        format!("cannot remove the old journals beside {}; delete them", csv.display())
-    })
+pub fn ensure_ended(run: &RunFolder, csv: &Path) -> Result<()> {
+    anyhow::ensure!(
+        !is_locked(run.path()),
+        "another `retry-coverage run` is writing {}; wait for it, or give -o another name",
+        csv.display()
+    );
+    Ok(())
 }

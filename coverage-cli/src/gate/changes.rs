@@ -1,11 +1,13 @@
 //! What is new inside an accepted site: its allocating lines, and its callers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use retry_coverage::format::row::OnFailure;
 
 use super::accepted::Accepted;
 use crate::analysis::parts::{Part, method};
+
+const MOST_LOOK_ALIKES: usize = 8;
 
 /// The lines that the entry does not account for, each with any others that could as well be the
 /// new one.
@@ -14,7 +16,6 @@ use crate::analysis::parts::{Part, method};
 pub fn new_lines<'a>(calls: &[Part<'a>], entry: &Accepted) -> Vec<(Part<'a>, Vec<u32>)> {
     let Some(mut spare) = entry.calls.clone() else { return Vec::new() };
     let high_water = |part: &Part<'_>| part.numbers.most_bytes.unwrap_or(0);
-    let distance = |first: u64, second: u64| order(first).abs_diff(order(second));
     // A line that aborts is never the one that returned an error.
     let may_replace = |line: &Part<'_>, old: &str| {
         line.on_failure != OnFailure::Aborts || !entry.fallible.contains(old)
@@ -22,37 +23,37 @@ pub fn new_lines<'a>(calls: &[Part<'a>], entry: &Accepted) -> Vec<(Part<'a>, Vec
     let mut by_callee = BTreeMap::<_, Vec<_>>::new();
     calls.iter().for_each(|call| by_callee.entry(&call.name).or_default().push(call));
     let mut new = Vec::new();
+    let mut gone = Spares::default();
     for (name, all) in by_callee {
-        let (before, mut left) = (spare.entry(name.clone()).or_default(), all.clone());
+        let (mut before, mut left) = (Spares::default(), all.clone());
+        spare.remove(name).into_iter().flatten().for_each(|size| before.add(order(size), size));
         // The pairs that are closest in size are made first.
-        for within in 0..=u64::BITS {
+        for distance in 0..=u64::BITS {
             left.retain(|line| {
-                !may_replace(line, name)
-                    || take(before, |size| distance(size, high_water(line)) <= within).is_none()
+                let own = order(high_water(line));
+                let mut orders = [own.saturating_sub(distance), own + distance].into_iter();
+                !may_replace(line, name) || orders.all(|order| before.take(order, 0).is_none())
             });
         }
-        let is_alike = |line: &Part<'_>, other: &Part<'_>| {
-            distance(high_water(line), high_water(other)) == 0
-                && left.iter().all(|it| it.line != other.line)
-        };
+        spare.insert(name.clone(), before.0.iter().map(|&(_, size, _)| size).collect());
+        let is_new = BTreeSet::from_iter(left.iter().map(|it| it.line));
+        let mut matched = BTreeMap::<_, Vec<_>>::new();
+        for other in all.iter().filter(|it| !is_new.contains(&it.line)) {
+            matched.entry(order(high_water(other))).or_default().extend(other.line);
+        }
         let look_alikes = |line| {
-            all.iter()
-                .filter(|other| is_alike(line, other))
-                .filter_map(|other| other.line)
-                .collect()
+            matched.get(&order(high_water(line))).into_iter().flatten().take(MOST_LOOK_ALIKES)
         };
-        new.extend(left.iter().map(|&line| (line.clone(), look_alikes(line))));
+        new.extend(left.iter().map(|&line| (line.clone(), look_alikes(line).copied().collect())));
     }
     // A line that calls something else now, and holds about as much, was only reworded.
-    let mut gone = Vec::from_iter(
-        spare.iter().flat_map(|(name, sizes)| sizes.iter().map(move |&size| (size, name))),
-    );
-    gone.sort_unstable();
+    for (name, sizes) in &spare {
+        sizes.iter().for_each(|&size| gone.add(entry.fallible.contains(name), size));
+    }
     new.retain(|(line, _)| {
-        take(&mut gone, |(size, name)| {
-            high_water(line) <= size.saturating_mul(2) && may_replace(line, name)
-        })
-        .is_none()
+        let least = high_water(line).div_ceil(2);
+        let fallible = (line.on_failure != OnFailure::Aborts).then(|| gone.take(true, least));
+        fallible.flatten().or_else(|| gone.take(false, least)).is_none()
     });
     new
 }
@@ -70,16 +71,16 @@ pub fn new_callers<'a>(callers: Vec<Part<'a>>, entry: &Accepted) -> Vec<Part<'a>
         }
         known.numbers.add(caller.numbers);
     }
-    let gone = entry.callers.iter().filter(|(name, _)| !functions.contains_key(*name));
-    let mut gone = Vec::from_iter(gone.map(|(name, &bytes)| (bytes, method(name))));
-    gone.sort_unstable();
+    let (mut by_name, mut gone) = (Spares::default(), Spares::default());
+    for (name, &bytes) in entry.callers.iter().filter(|(name, _)| !functions.contains_key(*name)) {
+        by_name.add(method(name).to_owned(), bytes);
+    }
     let mut new =
         Vec::from_iter(functions.into_values().filter(|it| !entry.callers.contains_key(&it.name)));
     // One that takes the place of another was renamed, or has taken over its call.
-    new.retain(|caller| take(&mut gone, |(_, name)| name == method(&caller.name)).is_none());
-    new.retain(|caller| {
-        take(&mut gone, |(bytes, _)| caller.total() <= Some(bytes.saturating_mul(2))).is_none()
-    });
+    new.retain(|caller| by_name.take(method(&caller.name).to_owned(), 0).is_none());
+    by_name.0.into_iter().for_each(|(_, bytes, _)| gone.add((), bytes));
+    new.retain(|caller| gone.take((), caller.total().unwrap_or(0).div_ceil(2)).is_none());
     new
 }
 
@@ -88,6 +89,20 @@ fn order(size: u64) -> u32 {
     u64::BITS - size.saturating_sub(1).leading_zeros()
 }
 
-fn take<T: Copy>(items: &mut Vec<T>, is_wanted: impl Fn(T) -> bool) -> Option<T> {
-    Some(items.remove(items.iter().position(|&item| is_wanted(item))?))
+/// Sizes that have no partner yet, in groups. The last number tells equal ones apart.
+#[derive(Default)]
+struct Spares<Group>(BTreeSet<(Group, u64, usize)>);
+
+impl<Group: Ord + Clone> Spares<Group> {
+    /// Add all before any is taken.
+    fn add(&mut self, group: Group, size: u64) {
+        self.0.insert((group, size, self.0.len()));
+    }
+
+    /// The smallest of the group that has at least this size.
+    fn take(&mut self, group: Group, least: u64) -> Option<()> {
+        let found =
+            self.0.range((group.clone(), least, 0)..).next().filter(|it| it.0 == group)?.clone();
+        self.0.take(&found).map(drop)
+    }
 }

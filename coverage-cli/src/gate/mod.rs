@@ -10,13 +10,15 @@ pub mod rewrite;
 pub mod since;
 mod thresholds;
 
-use crate::model::Class;
+use std::cmp::Reverse;
+
 use foldhash::HashSet;
 
 use crate::analysis::Analysis;
 use crate::analysis::parts::Part;
 use crate::analysis::site::Site;
-use crate::settings::{Limits, Size};
+use crate::model::Class;
+use crate::settings::{Limits, Size, Sort};
 use crate::words::size;
 use accepted::Accepted;
 use baseline::Baseline;
@@ -96,6 +98,8 @@ impl<'a> Outcome<'a> {
             }
         }
         new_lines.inspect(|&lines| outcome.judge_lines(lines));
+        // Worst first, since GitHub shows only the first ten.
+        outcome.findings.sort_by_key(|it| Reverse(Sort::Most.rank(&it.part.numbers)));
         let has_unmet_entries =
             outcome.known.is_empty() && baseline.is_some_and(|it| !it.suite.kinds.is_empty());
         outcome.objections =

@@ -13,9 +13,9 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use retry_coverage::format::injection::Plan;
 use retry_coverage::format::variables;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-use crate::recording::{self, Recording, variable};
+use super::stdin;
+use crate::recording::{self, Recording, signals, variable};
 
 pub enum Ending {
     Exited(ExitStatus),
@@ -29,8 +29,8 @@ pub struct Interrupt(Arc<AtomicBool>);
 impl Interrupt {
     pub fn catch() -> Result<Self> {
         let flag = Arc::default();
-        for signal in [SIGINT, SIGQUIT, SIGTERM, SIGHUP] {
-            signal_hook::flag::register(signal, Arc::clone(&flag))?;
+        for signal in signals::interruptions() {
+            signal_hook::flag::register(signal as i32, Arc::clone(&flag))?;
         }
         Ok(Self(flag))
     }
@@ -56,8 +56,9 @@ impl Launch<'_> {
         command.env(variable(variables::INJECT), self.plan.to_string()).env("NEXTEST_RETRIES", "0");
         // A panic is found by the stack of its small allocation.
         command.env_remove(variable(variables::MIN_SIZE));
-        command.stdin(Stdio::null()).stdout(output()).stderr(output()).process_group(0);
+        command.stdin(stdin::replay()?).stdout(output()).stderr(output()).process_group(0);
         let (mut child, since) = (recording::spawn(&mut command)?, Instant::now());
+        drop(command);
         let ending = loop {
             match child.try_wait()? {
                 _ if self.interrupt.happened() => break Ending::Interrupted,
@@ -78,7 +79,7 @@ impl Launch<'_> {
 /// nextest gives each test a group of its own. Whatever the command started has inherited the
 /// name of this run's folder, which nothing else knows.
 fn kill_strays(recording: &Recording<'_>) {
-    let mark = recording.csv().into_os_string().into_encoded_bytes();
+    let mark = recording.folder.csv().into_os_string().into_encoded_bytes();
     let is_ours = |pid: &i32| {
         fs::read(format!("/proc/{pid}/environ"))
             .is_ok_and(|text| memchr::memmem::find(&text, &mark).is_some())

@@ -3,6 +3,7 @@
 pub mod child;
 mod endings;
 mod runner;
+mod stdin;
 pub mod survey;
 pub mod targets;
 pub mod trial;

@@ -48,7 +48,10 @@ impl Key<'_> {
 
 impl Survey {
     pub fn of(recording: &Recording<'_>) -> Result<Self> {
-        Ok(Self { journals: recording.read_journals()?, binaries: Arc::clone(&recording.binaries) })
+        Ok(Self {
+            journals: recording.folder.journals()?,
+            binaries: Arc::clone(&recording.binaries),
+        })
     }
 
     /// The processes in which a failure was injected.

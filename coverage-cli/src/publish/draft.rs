@@ -1,14 +1,14 @@
 //! Changing a site in one step: build the new folder beside the old one, then exchange the two.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 
 use super::{FOLDER, RUNS};
-use crate::{console, files};
+use crate::files;
 
 const SCRATCH: &str = ".retry-coverage-draft";
 
@@ -21,21 +21,7 @@ pub struct Lock<'a> {
 impl<'a> Lock<'a> {
     pub fn take(site: &'a Path) -> Result<Self> {
         files::make_folder(site)?;
-        let lock = || {
-            let folder = File::open(site)?;
-            match folder.try_lock() {
-                Err(TryLockError::WouldBlock) => {
-                    console::note(format_args!(
-                        "waiting for another publish to {}",
-                        site.display()
-                    ));
-                    folder.lock()?;
-                }
-                outcome => outcome?,
-            }
-            io::Result::Ok(Self { site, _locked: folder })
-        };
-        lock().with_context(|| format!("cannot lock {}; use a local folder", site.display()))
+        Ok(Self { site, _locked: files::lock_folder(site)? })
     }
 
     /// A copy of the site's folder that lacks the paths in `left_out`.

@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 /// From the build script. Empty for a system without glibc.
-const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+pub const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 
 pub const IS_CARRIED: bool = !BYTES.is_empty();
 

@@ -1,43 +1,41 @@
 //! Running a command with recording on, in a folder of its own.
 
 mod flags;
+mod inherited;
 mod library;
 mod open_binaries;
 mod preload;
 mod questions;
+pub mod signals;
 pub mod test_binaries;
 mod variable;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, Command};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use retry_coverage::format::journal::Journal;
 use retry_coverage::format::programs::without_hash;
-use retry_coverage::format::row::{Row, Status};
-use retry_coverage::format::{children, journal, variables};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
+use retry_coverage::format::run_record::{Cause, Ending};
+use retry_coverage::format::{children, variables};
 use tempfile::TempDir;
 
 use crate::exit::Exit;
-use crate::judge::{self, Resolved};
-use crate::load;
-use crate::table::{Collector, Found, NOT_LINKED, Table, read_csv};
+use crate::judge;
+use crate::run_folder::{PREFIX, RunFolder};
+use crate::table::{Collector, Table};
 pub use flags::{Flags, Method};
 pub use open_binaries::OpenBinaries;
 use questions::Questions;
+use signals::{Forwarder, Outcome};
 pub use variable::variable;
 
-const CSV: &str = "out.csv";
 const STRAGGLER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Why a run left no data.
@@ -62,7 +60,10 @@ pub fn no_recorder(method: &Method) -> String {
 pub struct Recording<'a> {
     /// It answers for as long as this lives.
     _questions: Option<Questions>,
-    folder: TempDir,
+    /// Tells other commands that the folder is in use.
+    _lock: File,
+    temporary: TempDir,
+    pub folder: RunFolder,
     method: &'a Method,
     /// Has the binaries that ran, even if their files are gone.
     pub binaries: Arc<OpenBinaries>,
@@ -71,30 +72,26 @@ pub struct Recording<'a> {
 impl<'a> Recording<'a> {
     pub fn in_folder(folder: &Path, method: &'a Method) -> Result<Self> {
         let make = || {
-            tempfile::Builder::new()
-                .prefix(".retry-coverage-")
-                .tempdir_in(std::path::absolute(folder)?)
+            let temporary =
+                tempfile::Builder::new().prefix(PREFIX).tempdir_in(std::path::absolute(folder)?)?;
+            let lock = File::open(temporary.path())?;
+            let _ = lock.try_lock_shared();
+            std::io::Result::Ok((RunFolder::create(temporary.path())?, temporary, lock))
         };
         let cannot = || {
             format!(
-                "cannot write in {}; choose a folder that exists and is writable",
+                "cannot write in {}; choose a folder that exists, is writable and has room",
                 folder.display()
             )
         };
-        let folder = make().with_context(cannot)?;
+        let (folder, temporary, _lock) = make().with_context(cannot)?;
         // With too low a hard limit, children with a cleared environment go unrecorded.
         let _ = getrlimit(Resource::RLIMIT_LOCKS).and_then(|(_, hard)| {
             setrlimit(Resource::RLIMIT_LOCKS, children::mark_of(std::process::id()), hard)
         });
-        let (binaries, _questions) = (
-            OpenBinaries::in_folder(folder.path()).into(),
-            Questions::about(folder.path().join(CSV)),
-        );
-        Ok(Self { binaries, _questions, folder, method })
-    }
-
-    pub fn csv(&self) -> PathBuf {
-        self.folder.path().join(CSV)
+        let (binaries, _questions) =
+            (OpenBinaries::in_folder(folder.path()).into(), Questions::about(folder.csv()));
+        Ok(Self { binaries, _questions, _lock, temporary, folder, method })
     }
 
     /// Its processes leave their journals unresolved, so each binary is read once, by us.
@@ -102,19 +99,24 @@ impl<'a> Recording<'a> {
         let mut command = Command::new(&words[0]);
         command
             .args(&words[1..])
-            .env(variable(variables::OUT), self.csv())
-            .env(variable(variables::DEFER), "1");
+            .env(variable(variables::OUT), self.folder.csv())
+            .env(variable(variables::DEFER), self.folder.record_path());
         if let Some(preload) = &self.method.preload {
-            preload.apply(&mut command, &self.csv());
+            preload.apply(&mut command, &self.folder.record);
         }
+        inherited::pass_on(&mut command);
         command
+    }
+
+    fn test_binaries(&self) -> PathBuf {
+        self.folder.path().join("binaries")
     }
 
     /// Like [`Self::command`], and notes its test binaries for [`Self::unlinked`].
     pub fn watched_command(&self, words: &[OsString]) -> Command {
         let mut command = self.command(words);
         if self.method.preload.is_none() {
-            test_binaries::watch(&mut command, &self.csv().with_extension("binaries"));
+            test_binaries::watch(&mut command, &self.test_binaries());
         }
         command
     }
@@ -122,7 +124,7 @@ impl<'a> Recording<'a> {
     /// The file names of the test binaries that ran without the allocator, each with whether that
     /// is a loss.
     pub fn unlinked(&self, journals: &[Journal]) -> BTreeMap<String, bool> {
-        let found = test_binaries::unrecorded(&self.csv().with_extension("binaries"), journals);
+        let found = test_binaries::unrecorded(&self.test_binaries(), journals);
         let judge = |(path, has_tests): (PathBuf, bool)| {
             let name = path.file_name().unwrap_or_default().display().to_string();
             let is_left_out =
@@ -132,71 +134,50 @@ impl<'a> Recording<'a> {
         found.into_iter().map(judge).collect()
     }
 
-    fn journals(&self) -> Result<Vec<PathBuf>> {
-        journal::paths_beside(&self.csv()).context("the folder that held the recorded data is gone; keep the output away from what the command cleans")
-    }
-
-    pub fn read_journals(&self) -> Result<Vec<Journal>> {
-        load::read_journals(&self.journals()?)
-    }
-
-    /// The programs that the preload library could not record rightly, each with its fix.
-    pub fn blind_spots(&self, journals: &[Journal]) -> BTreeSet<String> {
-        self.method
-            .preload
-            .as_ref()
-            .map(|preload| preload.blind_spots(&self.csv(), journals))
-            .unwrap_or_default()
+    /// Runs the command, waits a little for what it leaves running, and records how it ended.
+    pub fn run_to_end(&self, mut command: Command) -> Result<Outcome> {
+        let forwarder = Forwarder::start()?;
+        let child = spawn(&mut command)?;
+        drop(command);
+        let outcome = forwarder.wait_for(child)?;
+        // A helper process often ends just after its parent.
+        let since = Instant::now();
+        while self.folder.is_in_use() && since.elapsed() < STRAGGLER_TIMEOUT {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        if self.test_binaries().exists() {
+            let journals = self.folder.journals()?;
+            for (name, is_lost) in self.unlinked(&journals) {
+                if is_lost && !journals.is_empty() {
+                    self.folder.record.add(Cause::NotLinked, name.as_bytes());
+                }
+            }
+        }
+        self.folder.record.end(match outcome.interruption {
+            Some(signal) => Ending::Interrupted(signal as u8),
+            None if outcome.status.success() => Ending::Passed,
+            None => Ending::Failed,
+        });
+        Ok(outcome)
     }
 
     /// Empty if no recorder started.
-    pub fn collect(&self, has_succeeded: bool) -> Result<Table> {
+    pub fn collect(&self) -> Result<Table> {
         let mut collector = Collector::default();
-        wait_for_stragglers(&self.journals()?);
-        let journals = self.journals()?;
-        let found = read_csv(&self.csv(), &journals, &mut collector)?;
-        let mut journals = load::read_journals(&journals)?;
-        let notes = self.method.preload.as_ref().map(|it| it.drop_needless(&mut journals));
-        for message in notes.into_iter().flatten() {
-            collector.add(&Row::event(Status::Warning, message))?;
-        }
-        let mut resolved = Resolved::new(journals, &self.binaries.paths(), None);
-        resolved.add_rows(&mut collector)?;
-        let journals = resolved.journals;
-        let has_data = found == Found::Rows || !journals.is_empty();
-        let unlinked =
-            self.unlinked(&journals).into_iter().filter(|&(_, is_lost)| is_lost && has_data);
-        let unlinked = unlinked.map(|(name, _)| {
-            let name = without_hash(&name);
-            format!("the tests in {name} were not recorded, because {NOT_LINKED}, or record without `--no-preload`. If they do not matter, add `--leave-out {name}`")
-        });
-        for message in self.blind_spots(&journals).into_iter().chain(unlinked) {
-            collector.add(&Row::event(Status::Incomplete, message))?;
-        }
-        if !has_succeeded && has_data {
-            let message = "the tested command failed, so some tests may not have run; make it pass";
-            collector.add(&Row::event(Status::Incomplete, message))?;
-        }
+        self.folder.add_rows(&mut collector, &self.binaries.paths())?;
         judge::finish(collector)
     }
 
-    pub fn keep(self) -> PathBuf {
-        self.folder.keep()
+    /// Lets the folder be read after this process has gone.
+    pub fn make_self_contained(&self) -> Result<()> {
+        let path = self.folder.library();
+        std::fs::write(&path, library::BYTES)
+            .with_context(|| format!("cannot write {}; make room on its disk", path.display()))
     }
-}
 
-/// A helper process often ends just after its parent, and would be reported as killed.
-fn wait_for_stragglers(journals: &[PathBuf]) {
-    let is_running = |path: &PathBuf| {
-        let pid = journal::id_of(path).and_then(|id| id.split('-').next());
-        // A process that has ended has no program, even before it is waited for.
-        pid.is_some_and(|pid| std::fs::read_link(format!("/proc/{pid}/exe")).is_ok())
-            // A forked child has its parent's lock.
-            || File::open(path).is_ok_and(|it| matches!(it.try_lock(), Err(TryLockError::WouldBlock)))
-    };
-    let since = Instant::now();
-    while journals.iter().any(is_running) && since.elapsed() < STRAGGLER_TIMEOUT {
-        std::thread::sleep(Duration::from_millis(10));
+    /// Says whether the folder stays when this is dropped.
+    pub fn keep(&mut self, keeps: bool) {
+        self.temporary.disable_cleanup(keeps);
     }
 }
 
@@ -207,18 +188,4 @@ pub fn spawn(command: &mut Command) -> Result<Child> {
             command.get_program()
         ))
     })
-}
-
-/// A signal that would end us ends the command instead, so what it recorded is still collected.
-pub fn run_to_end(command: &mut Command) -> Result<ExitStatus> {
-    let mut signals = Signals::new([SIGCHLD, SIGINT, SIGTERM, SIGHUP])?;
-    let mut child = spawn(command)?;
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
-        }
-        for signal in signals.wait().filter(|&signal| signal != SIGCHLD) {
-            let _ = kill(Pid::from_raw(child.id() as i32), Signal::try_from(signal)?);
-        }
-    }
 }

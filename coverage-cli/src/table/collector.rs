@@ -15,8 +15,14 @@ use retry_coverage::format::{frame, limits};
 use super::merged::{Merged, Table};
 use crate::model::{FrameId, KeyNumber, Text, Witness};
 
+/// The most memory that the distinct rows may take, so that a refusal needs less than 1 GiB.
+const MOST_BYTES: usize = 768 << 20;
+/// What the tables take for each row or text, beside the thing itself.
+const OVERHEAD: usize = 80;
+
 #[derive(Default)]
 pub struct Collector {
+    bytes: usize,
     judged: Merger,
     /// By the folder that they were recorded in. The same path may mean another file in each.
     unjudged: BTreeMap<String, Merger>,
@@ -29,11 +35,19 @@ impl Collector {
 
     pub fn add_with_key(&mut self, row: &Row<'_>, key: Option<KeyNumber>) -> Result<()> {
         if !row.root.is_empty() && !self.unjudged.contains_key(&*row.root) {
+            self.bytes += row.root.len() + 16 * OVERHEAD;
             self.unjudged.insert(row.root.to_string(), Merger::default());
         }
         let merger = self.unjudged.get_mut(&*row.root).unwrap_or(&mut self.judged);
         let merged = merger.convert(row, key)?;
-        merger.insert(merged)
+        merger.insert(merged);
+        self.bytes += std::mem::take(&mut merger.new_bytes);
+        ensure!(
+            self.bytes <= MOST_BYTES,
+            "the distinct rows take more than {} MiB of memory, which is the limit; record with RETRY_COVERAGE_MIN_SIZE, or report fewer files at once",
+            MOST_BYTES >> 20
+        );
+        Ok(())
     }
 
     /// `judge` is given each folder's rows. It may change them, and gives any rows to add.
@@ -46,9 +60,9 @@ impl Collector {
             let mut table = merger.into_table();
             for row in judge(&root, &mut table) {
                 let merged = all.convert(&row, None)?;
-                all.insert(merged)?;
+                all.insert(merged);
             }
-            all.absorb(table)?;
+            all.absorb(table);
         }
         let mut table = all.into_table();
         table.sort();
@@ -67,6 +81,8 @@ struct Merger {
     index: HashTable<(u64, u32)>,
     hasher: RandomState,
     stack: Vec<FrameId>,
+    /// The memory that it has taken since this was last cleared.
+    new_bytes: usize,
 }
 
 /// The fields in which rows must agree to be one.
@@ -81,14 +97,19 @@ impl Merger {
     fn text(&mut self, text: &str) -> Text {
         self.texts.get(text).cloned().unwrap_or_else(|| {
             let text = Text::from(visible(text).into_owned());
-            self.texts.insert(text.clone());
+            self.new_bytes +=
+                usize::from(self.texts.insert(text.clone())) * (text.len() + OVERHEAD);
             text
         })
     }
 
     fn frame(&mut self, text: &str) -> FrameId {
-        let known = self.frames.get_index_of(text);
-        FrameId(known.unwrap_or_else(|| self.frames.insert_full(visible(text).into()).0) as u32)
+        let index = self.frames.get_index_of(text).unwrap_or_else(|| {
+            let (index, is_new) = self.frames.insert_full(visible(text).into());
+            self.new_bytes += usize::from(is_new) * (self.frames[index].len() + OVERHEAD);
+            index
+        });
+        FrameId(index as u32)
     }
 
     fn stack(&mut self, text: &str) -> Result<Box<[FrameId]>> {
@@ -135,29 +156,27 @@ impl Merger {
         Ok(merged)
     }
 
-    fn insert(&mut self, new: Merged) -> Result<()> {
+    fn insert(&mut self, new: Merged) {
         let hash = self.hasher.hash_one(identity(&new));
         let is_same = |&(other, at): &(u64, u32)| {
             other == hash && identity(&self.rows[at as usize]) == identity(&new)
         };
         if let Some(&(_, at)) = self.index.find(hash, is_same) {
-            merge(&mut self.rows[at as usize], new);
-            return Ok(());
+            return merge(&mut self.rows[at as usize], new);
         }
-        ensure!(
-            self.rows.len() < limits::STACKS,
-            "there are more than {} distinct stacks, which is the limit; record with RETRY_COVERAGE_MIN_SIZE, or report fewer files at once",
-            limits::STACKS
-        );
+        self.new_bytes +=
+            size_of_val(&new) + size_of_val(&*new.stack) + size_of_val(&*new.scope) + OVERHEAD;
+        if self.rows.len() == self.rows.capacity() {
+            self.rows.reserve_exact(self.rows.len() / 8 + 1);
+        }
         self.index.insert_unique(hash, (hash, self.rows.len() as u32), |&(hash, _)| hash);
         self.rows.push(new);
-        Ok(())
     }
 
-    fn absorb(&mut self, Table { frames, is_test, rows }: Table) -> Result<()> {
+    fn absorb(&mut self, Table { frames, is_test, rows }: Table) {
         let ids = Vec::from_iter(frames.iter().map(|text| self.frame(text)));
         self.test_frames.extend(ids.iter().zip(is_test).filter_map(|(id, it)| it.then_some(id)));
-        rows.into_iter().try_for_each(|mut row| {
+        rows.into_iter().for_each(|mut row| {
             renumber(&mut row, &ids);
             self.insert(row)
         })

@@ -4,6 +4,7 @@ mod collector;
 mod csv;
 mod into_run;
 mod merged;
+pub mod placeholder;
 mod read;
 mod save;
 pub mod spark_rapids;

@@ -13,6 +13,10 @@ use super::collector::Collector;
 use super::csv::{self, Found};
 use crate::console;
 
+/// A recording expands about 40 times, and gzip can do a thousand.
+const MOST_EXPANSION: u64 = 200;
+const ALWAYS_EXPANDED: u64 = 256 << 20;
+
 /// Leaves out the rows of processes that have one of `journals`.
 pub fn read_csv(path: &Path, journals: &[PathBuf], collector: &mut Collector) -> Result<Found> {
     if path == "-" {
@@ -31,8 +35,13 @@ pub fn read_csv(path: &Path, journals: &[PathBuf], collector: &mut Collector) ->
     if !is_gzip(path) || about.len() == 0 {
         return csv::read(bytes, path, journals, collector);
     }
-    let mut text = Salvaged { whole: MultiGzDecoder::new(bytes), damage: None };
+    let most = about.len().saturating_mul(MOST_EXPANSION).max(ALWAYS_EXPANDED);
+    let mut text = Salvaged { whole: MultiGzDecoder::new(bytes).take(most), damage: None };
     match (csv::read(&mut text, path, journals, collector), text.damage) {
+        _ if text.whole.limit() == 0 => bail!(
+            "{0} expands to more than {MOST_EXPANSION} times its size, which is the limit; if you trust it, pipe `gzip -dc {0}` to this command, and name the file `-`",
+            path.display()
+        ),
         (found, None) => found,
         (Ok(Found::Rows), Some(damage)) => {
             let name = path.file_name().unwrap_or_default().display();

@@ -32,17 +32,17 @@ pub fn annotations(analysis: &Analysis<'_>, outcome: &Outcome<'_>) -> String {
             message(&text)
         )
     });
-    at_sites
-        .chain(
-            (outcome
-                .thresholds
-                .missed
-                .iter()
-                .chain(&outcome.thresholds.unanswered)
-                .chain(outcome.missing()))
-            .map(|missed| format!("::error title=Retry coverage::{}\n", message(missed))),
-        )
-        .collect()
+    // GitHub shows the first ten errors of a step, so what is wrong with the whole run leads, as one.
+    let (thresholds, problems) = (&outcome.thresholds, &analysis.health.problems);
+    let of_run = thresholds
+        .missed
+        .iter()
+        .chain(&thresholds.unanswered)
+        .chain(outcome.missing())
+        .chain(problems);
+    let of_run = Vec::from_iter(of_run.map(|text| message(text))).join("%0A");
+    let of_run = (!of_run.is_empty()).then(|| format!("::error title=Retry coverage::{of_run}\n"));
+    of_run.into_iter().chain(at_sites).collect()
 }
 
 pub fn add_to_summary(markdown: &str) -> Result<()> {

@@ -24,7 +24,7 @@ fn a_journal_of_format_1_opens_and_a_later_one_asks_for_an_upgrade() {
     sandbox.write("old.journal", JOURNAL);
     sandbox.cli("merge old.journal -o out.csv").exits(0);
     assert_eq!(sandbox.read("out.csv"), include_str!("../frozen/process-1.csv"));
-    sandbox.write("new.journal", [b"retry-coverage\x03", &JOURNAL[15..]].concat());
+    sandbox.write("new.journal", [b"retry-coverage\x04", &JOURNAL[15..]].concat());
     sandbox.cli("report new.journal").exits(4).tells("new.journal").tells("upgrade");
 }
 
@@ -48,6 +48,35 @@ fn a_journal_of_format_2_opens() {
     sandbox.write("old.journal", include_bytes!("../frozen/process-2.journal"));
     sandbox.cli("merge old.journal -o out.csv").exits(0);
     assert_eq!(sandbox.read("out.csv"), include_str!("../frozen/process-2.csv"));
+}
+
+#[test]
+fn a_journal_of_format_3_opens_and_no_flipped_bit_goes_unnoticed() {
+    use retry_coverage::format::journal::Journal;
+
+    let whole = include_bytes!("../frozen/exec-3.journal");
+    let sandbox = Sandbox::new();
+    sandbox.write("old.journal", whole);
+    let report = sandbox.report("old.journal").0;
+    assert_eq!(report["kinds"]["HOST"]["covered"]["bytes"], 60);
+    let is_clean = |bytes: &[u8]| Journal::parse(bytes).is_ok_and(|it| it.losses().count() == 0);
+    assert!(is_clean(whole));
+    for bit in 0..8 * whole.iter().rposition(|&byte| byte != 0).unwrap() {
+        let mut damaged = *whole;
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        assert!(!is_clean(&damaged), "bit {bit}");
+    }
+}
+
+#[test]
+fn the_folder_of_a_run_that_was_not_saved_opens() {
+    let frozen = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/frozen/unsaved-1/.");
+    let sandbox = Sandbox::new();
+    sandbox.command("cp").args(["-r", frozen, "."]).exits(0);
+    sandbox.command("gzip").args(["-dr", "."]).exits(0);
+    let report = sandbox.cli("report out.csv").exits(0);
+    report.tells("lone is statically linked").tells("interrupted by SIGTERM");
+    assert_eq!(sandbox.last_report().0["kinds"]["HOST"]["covered"]["bytes"], 60);
 }
 
 #[test]

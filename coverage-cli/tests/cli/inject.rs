@@ -78,7 +78,11 @@ sites!(alone on_a_thread on_a_tokio_worker);
 }
 #[test] fn tokio() {
     let runtime = tokio::runtime::Builder::new_multi_thread().build().unwrap();
-    runtime.block_on(runtime.spawn(scope(Context::current).wrap(async { on_a_tokio_worker() }))).unwrap();
+    let outside = Context::current();
+    scope(|| {
+        let task = Context::current().wrap(async { on_a_tokio_worker() });
+        outside.run(|| runtime.block_on(runtime.spawn(task)).unwrap());
+    });
 }
 #[test] fn bystander() { write!(File::options().append(true).create(true).open("runs").unwrap(), "+").unwrap() }
 }"#;

@@ -35,3 +35,12 @@ fn the_deepest_stack_is_reported_and_one_more_frame_is_refused() {
         report(frames).exits(4).tells("line 2").tells("16384 frames");
     }
 }
+
+#[test]
+fn a_flood_of_bad_or_empty_lines_is_refused() {
+    let sandbox = Sandbox::new();
+    report_of(&sandbox, "yes x,y").exits(4).tells("10000 lines are bad").tells("with line 2");
+    let script = r#"yes '' | "$0" report -"#;
+    let empty = sandbox.command("sh").args(["-c", script, env!("CARGO_BIN_EXE_retry-coverage")]);
+    empty.exits(4).tells("lines hold no row");
+}

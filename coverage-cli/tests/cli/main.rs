@@ -36,6 +36,7 @@ mod situations;
 mod small_files;
 mod support;
 mod test_code;
+mod unsaved;
 
 // For `support::workload`, which runs this binary again with recording on.
 retry_coverage::install!();

@@ -7,7 +7,7 @@ use flate2::read::GzDecoder;
 use retry_coverage::format::frame::Frame;
 use serde_json::Value;
 
-use crate::support::{Row, Sandbox, row, workload};
+use crate::support::{Row, Sandbox, csv, row, workload};
 
 const MARKUP: &str = "=\u{1b}[2J\0</script><img src=x>&\"'`|";
 
@@ -119,4 +119,27 @@ fn many_stacks_are_all_in_speedscope_and_the_svg_says_what_it_left_out() {
     assert_eq!(speedscope(&sandbox)["profiles"][0]["samples"].as_array().unwrap().len(), 20_000);
     let svg = graph(&sandbox, "svg");
     assert!(svg.len() < 2 << 20 && svg.contains("left out"), "{}", svg.len());
+}
+
+#[test]
+fn the_ten_annotations_that_github_shows_are_the_worst() {
+    let sites =
+        (1..=15).map(|at| row(&format!("db::f{at} (src/a.rs:{at})"), at * 7 % 16 * 100_000));
+    let aborting =
+        sites.clone().map(|site| site.with("status", "in_scope").with("on_failure", "aborts"));
+    let sandbox = Sandbox::with_rows(&[row("db::old (src/b.rs:1)", 8)]);
+    sandbox.cli("baseline out.csv -o base.toml").exits(0);
+    let huge = aborting.take(1).map(|site| {
+        site.with("bytes", 1 << 30)
+            .with("max_bytes", 1 << 30)
+            .with("call_stack", "db::huge (src/a.rs:99)")
+    });
+    sandbox.write("out.csv", csv(&Vec::from_iter(sites.chain(huge))));
+    let check =
+        sandbox.cli("check out.csv --baseline base.toml --fail-on-aborts --github").exits(1);
+    let lines = check
+        .stdout
+        .lines()
+        .filter_map(|it| it.strip_prefix("::error file=src/a.rs,line=")?.split(',').next());
+    assert_eq!(Vec::from_iter(lines.take(4)), ["99", "9", "2", "11"]);
 }

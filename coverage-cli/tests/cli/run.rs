@@ -63,13 +63,6 @@ fn a_run_with_no_recorder_exits_4_and_leaves_no_earlier_data() {
 }
 
 #[test]
-fn a_command_that_cannot_start_exits_3_and_leaves_nothing_behind() {
-    let sandbox = Sandbox::new();
-    sandbox.cli("run -- ./absent").exits(3).tells("cannot start \"./absent\"");
-    assert_eq!(sandbox.files(""), [""; 0]);
-}
-
-#[test]
 fn an_unwritable_output_is_refused_before_the_command_starts() {
     let sandbox = Sandbox::new();
     sandbox.cli("run -o absent/out.csv -- echo began").exits(4).tells("absent").omits("began");
@@ -92,6 +85,15 @@ fn a_bad_setting_or_output_gives_one_warning_and_the_tests_pass() {
         let outcome = child.recorded(&sandbox).env(name, value).exits(0).tells(value);
         assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
     }
+}
+
+#[test]
+fn a_linked_program_whose_output_folder_is_missing_is_named() {
+    let child = workload(|| buffer(100));
+    let sandbox = Sandbox::new();
+    let script = r#""$@"; RETRY_COVERAGE_OUT=absent/out.csv "$@""#;
+    let run = child.under(sandbox.cli("run --no-preload -- sh -c").args([script, "sh"]));
+    run.exits(4).tells("could not create its journal");
 }
 
 #[test]

@@ -11,10 +11,11 @@ use foldhash::HashMap;
 
 pub use record::*;
 
-/// A magic text, the format's version, and a byte of [`Loss`] flags.
-pub const HEADER: [u8; 16] = *b"retry-coverage\x02\0";
+/// A magic text, the format's version, and three bytes of [`Loss`] flags. Formats 1 and 2 have only
+/// the first of those. Format 3 sets the other two alike, so that one damaged bit hides no loss.
+pub const HEADER: [u8; 18] = *b"retry-coverage\x03\0\0\0";
 const VERSION_AT: usize = 14;
-pub const LOSSES_AT: usize = 15;
+pub const LOSSES_AT: usize = 16;
 
 /// Why a process's data is incomplete.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +28,7 @@ pub enum Loss {
     Missed = 16,
     Damaged = 32,
     OutOfMemory = 64,
+    /// Only in format 2.
     OtherUser = 128,
 }
 
@@ -87,6 +89,17 @@ pub fn paths_beside(out: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// Whether the zero that starts `rest` is a damaged tag. That of a record which a kill has cut short
+/// is zero too, but nothing follows such a record.
+fn hides_records(rest: &[u8]) -> bool {
+    let used = rest.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    (0..u8::BITS).filter(|_| used > 0).any(|bit| {
+        let repaired = [&[1 << bit], &rest[1..used]].concat();
+        let mut input = &repaired[..];
+        Record::decode(&mut input, true).is_some() && !input.is_empty()
+    })
+}
+
 /// What the records say about one key.
 #[derive(Debug)]
 pub struct Counted {
@@ -125,7 +138,10 @@ pub struct Journal {
     pub residency: Option<Residency>,
     /// Whole only if the journal is `finished`.
     pub levels: Vec<Level>,
+    /// Whether the process ended by itself, and wrote its totals.
     pub finished: bool,
+    /// Whether the process, or a fork of it, had not ended when the journal was read.
+    pub is_live: bool,
     /// The place in `modules` of the one that the user built with the recorder.
     program: usize,
     losses: u8,
@@ -139,27 +155,41 @@ impl Journal {
     /// Keeps what comes before any damage. Fails only for a later release's format.
     pub fn parse(bytes: &[u8]) -> io::Result<Self> {
         let mut journal = Self::default();
-        let Some((header, mut input)) =
-            bytes.split_first_chunk::<16>().filter(|_| bytes.starts_with(&HEADER[..VERSION_AT]))
-        else {
+        let version = bytes.strip_prefix(&HEADER[..VERSION_AT]).and_then(<[u8]>::first);
+        let has_checksums = version >= Some(&3);
+        let header = bytes.split_at_checked(if has_checksums { HEADER.len() } else { LOSSES_AT });
+        let (Some(&version @ 1..), Some((header, mut input))) = (version, header) else {
             journal.losses =
                 if bytes.iter().all(|&byte| byte == 0) { Loss::Unwritable } else { Loss::Damaged }
                     as u8;
             return Ok(journal);
         };
-        if header[VERSION_AT] > HEADER[VERSION_AT] {
+        if version > HEADER[VERSION_AT] {
             return Err(io::Error::other("it is from a later release; upgrade retry-coverage-cli"));
         }
-        journal.losses = header[LOSSES_AT];
+        journal.losses = header[VERSION_AT + 1..].iter().fold(0, |all, flags| all | flags);
         let mut latest = HashMap::default();
-        while input.first().is_some_and(|&tag| tag != 0) {
-            if Record::decode(&mut input)
-                .and_then(|record| journal.take(record, &mut latest))
-                .is_none()
-            {
-                journal.losses |= Loss::Damaged as u8;
-                break;
+        // The totals that were written for an `exec`, which count only if it did not fail.
+        let mut provisional = None;
+        let mut read_all = || {
+            while input.first().is_some_and(|&tag| tag != 0) {
+                match (Record::decode(&mut input, has_checksums)?, &mut provisional) {
+                    (Record::Exec(Exec { has_failed }), _) => {
+                        provisional = (!has_failed).then(Vec::new)
+                    }
+                    (record, Some(totals)) => totals.push(record),
+                    (record, None) => journal.take(record, &mut latest)?,
+                }
             }
+            provisional
+                .take()
+                .into_iter()
+                .flatten()
+                .try_for_each(|it| journal.take(it, &mut latest))?;
+            (!has_checksums || !hides_records(input)).then_some(())
+        };
+        if read_all().is_none() || journal.process.pid == 0 {
+            journal.losses |= Loss::Damaged as u8;
         }
         for ((key, _), requests) in latest {
             let counted = &mut journal.keys[key as usize - 1];
@@ -262,6 +292,7 @@ impl Journal {
                 counted.over_limit = counted.over_limit.max(count);
             }
             Record::Finished(_) => self.finished = true,
+            Record::Exec(_) => {}
         }
         Some(())
     }

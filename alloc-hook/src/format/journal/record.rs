@@ -224,19 +224,34 @@ wire_struct!(
     Refused { key: u32, count: u64 }
 );
 
+wire_struct!(
+    /// The process is about to become another program, or has failed to.
+    #[derive(Debug)]
+    Exec { has_failed: bool }
+);
+
 macro_rules! records {
     ($($tag:literal $variant:ident($type:ty)),* $(,)?) => {
         #[derive(Debug)]
         pub enum Record { $($variant($type)),* }
 
         impl Record {
-            /// Writes a tag, which is never zero, and the fields.
+            /// Writes a tag, which is never zero, the fields, and the CRC-32 of both.
             pub fn encode(&self, out: &mut Vec<u8>) {
+                let start = out.len();
                 match self { $(Self::$variant(fields) => { out.push($tag); fields.put(out) })* }
+                out.extend(crc32fast::hash(&out[start..]).to_le_bytes());
             }
 
-            pub(super) fn decode(input: &mut &[u8]) -> Option<Self> {
-                match u8::take(input)? { $($tag => Wire::take(input).map(Self::$variant),)* _ => None }
+            /// Formats 1 and 2 have no checksum.
+            pub(super) fn decode(input: &mut &[u8], has_checksum: bool) -> Option<Self> {
+                let start = *input;
+                let record = match u8::take(input)? { $($tag => Wire::take(input).map(Self::$variant),)* _ => None };
+                if has_checksum {
+                    let checksum = crc32fast::hash(&start[..start.len() - input.len()]);
+                    *input = input.strip_prefix(&checksum.to_le_bytes())?;
+                }
+                record
             }
         }
     };
@@ -247,7 +262,7 @@ records!(
     7 Progress(Progress), 8 Total(Total), 9 Note(Note), 10 Usage(Usage), 11 Timeline(Timeline),
     12 Finished(Finished), 13 Held(Held), 14 HighWaterMark(HighWaterMark), 15 Level(Level),
     16 Thread(Thread), 17 Preloaded(Preloaded), 18 Residency(Residency), 19 Hosted(Hosted),
-    20 Launch(Launch), 21 Refusal(Refusal), 22 Refused(Refused), 23 Loop(Loop),
+    20 Launch(Launch), 21 Refusal(Refusal), 22 Refused(Refused), 23 Loop(Loop), 24 Exec(Exec),
 );
 
 impl Requests {

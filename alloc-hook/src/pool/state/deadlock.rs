@@ -12,6 +12,17 @@ impl PoolState {
         self.sums.running <= self.crowd.idle && self.sums.claimed == 0 && !self.is_spilling()
     }
 
+    /// Whether the request could not fit even if every waiting task gave way.
+    pub(super) fn waits_for_idle_tasks(&mut self, waiter: WaiterId) -> bool {
+        let Want { task, least, .. } = self.line.waiters[waiter].want;
+        let need = self.tasks[task].held.saturating_add(self.need(task, least));
+        let idle = self.crowd.idle.min(self.sums.running);
+        idle > 0
+            && need > self.limit - idle
+            && !self.is_spilling()
+            && self.must_spill(waiter).is_none()
+    }
+
     /// Tells a task that would not fit even alone to roll back, and the next time to split.
     pub fn refuse_hopeless(&mut self, task: TaskId, least: usize) -> Option<Cause> {
         let need = self.tasks[task].held.saturating_add(least);

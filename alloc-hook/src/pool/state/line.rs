@@ -38,6 +38,8 @@ pub struct Want {
 pub(super) struct Waiter {
     pub want: Want,
     pub since: Instant,
+    /// If it was ever sent to the back: since when nobody ahead of it had been served.
+    stuck_since: Option<Instant>,
     /// `None` while its owner is awake.
     pub alarm: Option<Alarm>,
     /// `Some` once it has left the line.
@@ -85,6 +87,8 @@ pub struct Line {
     pub(super) rung: Vec<Alarm>,
     /// When the line began, or its head was last served.
     pub(super) moved_at: Option<Instant>,
+    /// How many in the line were never sent to the back.
+    unstuck: usize,
     /// The one waiting thread that wakes up to keep time for all.
     watchman: Option<WaiterId>,
     /// Whether a thread keeps time for the waiting futures, and the least of their timeouts.
@@ -118,7 +122,9 @@ impl Line {
     }
 
     pub fn time_left(&self, waiter: WaiterId, now: Instant) -> Duration {
-        self.waiters[waiter].want.timeout.saturating_sub(self.standstill(waiter, now))
+        let Waiter { want, stuck_since, .. } = &self.waiters[waiter];
+        let stuck = stuck_since.map(|since| now.saturating_duration_since(since));
+        want.timeout.saturating_sub(stuck.unwrap_or_else(|| self.standstill(waiter, now)))
     }
 
     /// Sets the waiter's alarm. Drop what comes back outside the lock: a waker is a user's code.
@@ -164,7 +170,14 @@ impl PoolState {
         if want.booking.is_none() {
             line.least_timeout = line.least_timeout.into_iter().chain([want.timeout]).min();
         }
-        let waiter = line.waiters.insert(Waiter { want, since, alarm: None, outcome: None });
+        let waiter = line.waiters.insert(Waiter {
+            want,
+            since,
+            stuck_since: None,
+            alarm: None,
+            outcome: None,
+        });
+        line.unstuck += 1;
         self.change(want.task, |task| task.waiters.push(waiter));
         let (number, task) = (self.next_number(), &mut self.tasks[want.task]);
         if task.step.ticket == 0 {
@@ -182,6 +195,20 @@ impl PoolState {
         Ok(waiter)
     }
 
+    /// Lets the others have their turns, while its own time runs on. False if none of them could gain.
+    pub(super) fn send_to_back(&mut self, head: WaiterId, now: Instant) -> bool {
+        let is_first_time = self.line.waiters[head].stuck_since.is_none();
+        if self.line.unstuck == usize::from(is_first_time) {
+            return false;
+        }
+        let (ticket, since) = (self.next_number(), now - self.line.standstill(head, now));
+        self.line.waiters[head].stuck_since.get_or_insert(since);
+        self.line.unstuck -= usize::from(is_first_time);
+        self.line.order.set(head, Some((Place::Starting { ticket }, ticket)));
+        self.next_round();
+        true
+    }
+
     pub(super) fn end_wait(&mut self, waiter: WaiterId, outcome: Result<usize, Cause>) {
         let Want { task, booking, .. } = self.line.waiters[waiter].want;
         if self.line.head() == Some(waiter) && !self.tasks[task].step.has_overtaken() {
@@ -189,6 +216,7 @@ impl PoolState {
         }
         let line = &mut self.line;
         line.waiters[waiter].outcome = Some(outcome);
+        line.unstuck -= usize::from(line.waiters[waiter].stuck_since.is_none());
         line.order.set(waiter, None);
         line.unstruck.set(waiter, None);
         line.holders.set(waiter, None);

@@ -100,6 +100,16 @@ impl PoolState {
                 self.admit(head);
             }
         }
+        if standstill >= self.least_grace() {
+            while let Some(head) = self.line.head()
+                && self.waits_for_idle_tasks(head)
+            {
+                self.time_out(head, now);
+                if self.line.outcome(head).is_none() && !self.send_to_back(head, now) {
+                    break;
+                }
+            }
+        }
         let still = self.line.moved_at.map(|at| now.saturating_duration_since(at));
         if self.line.least_timeout.is_some_and(|least| still >= Some(least)) {
             (0..self.line.waiters.end()).for_each(|slot| self.time_out(slot, now));

@@ -231,7 +231,11 @@ impl PoolState {
     /// How long a line that stands still waits for room that the head does not strictly need.
     pub(super) fn grace(&self, head: TaskId) -> Duration {
         let strikes = self.tasks[head].step.strikes.max(self.crowd.strikes).min(4);
-        (LEAST_GRACE * 4_u32.pow(strikes)).max(2 * self.crowd.time)
+        (LEAST_GRACE * 4_u32.pow(strikes)).max(self.least_grace())
+    }
+
+    pub(super) fn least_grace(&self) -> Duration {
+        LEAST_GRACE.max(2 * self.crowd.time)
     }
 
     /// A step may have ended and kept its memory, which the pool cannot see.

@@ -10,24 +10,21 @@ use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::preloaded::{self, AllocatorCalls};
+use crate::preloaded::Calls;
 use crate::recorder::accounting::ownership::{Trailer, trailer};
 use crate::recorder::accounting::thread::tell_name;
 use crate::recorder::runtime::mode::{self, Forwarding};
 
 /// Written before the mode is decided, by threads that all find the same.
-static LIBRARY: AtomicPtr<AllocatorCalls> = AtomicPtr::new(ptr::null_mut());
+static LIBRARY: AtomicPtr<Calls> = AtomicPtr::new(ptr::null_mut());
 
 /// Decides the mode. True for the one call that did.
-pub fn decide() -> bool {
-    let library = preloaded::allocator_calls();
-    LIBRARY.store(library.map_or(ptr::null(), ptr::from_ref).cast_mut(), Relaxed);
-    mode::decide_to_forward(match library.filter(|library| !(library.may_refuse)()) {
-        Some(library) if (library.counts)(libc::malloc as *const c_void) => {
-            Forwarding::BesideMalloc
-        }
-        Some(_) => Forwarding::Everything,
-        None => Forwarding::AskingFirst,
+pub fn decide(library: &'static Calls) -> bool {
+    LIBRARY.store(ptr::from_ref(library).cast_mut(), Relaxed);
+    mode::decide_to_forward(match () {
+        () if (library.may_refuse)() => Forwarding::AskingFirst,
+        () if (library.counts)(libc::malloc as *const c_void) => Forwarding::BesideMalloc,
+        () => Forwarding::Everything,
     })
 }
 
@@ -61,7 +58,7 @@ pub unsafe fn to_other(layout: Layout, inner: &dyn GlobalAlloc, is_zeroed: bool)
         let was_muted = (library.mute)(tell_name);
         let block = if is_zeroed { inner.alloc_zeroed(padded) } else { inner.alloc(padded) };
         let is_granted = !block.is_null();
-        let trailer = Trailer((library.allocated)(was_muted, size, size, is_granted));
+        let trailer = Trailer((library.unmute)(was_muted, size, size, is_granted));
         if is_granted {
             trailer.write(block, size);
         }

@@ -175,7 +175,7 @@ fn decide() -> Mode {
     let has_started = match preloaded::calls() {
         // The library then finds every block through `malloc`.
         Some(_) if lifecycle::is_std_shared() => mode::decide(Wanted::Nothing),
-        Some(_) => forward::decide(),
+        Some(library) => forward::decide(library),
         None => lifecycle::start_once(settings::asks_for_recording()),
     };
     if has_started {

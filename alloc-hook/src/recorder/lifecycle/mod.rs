@@ -5,4 +5,6 @@ mod csv;
 mod finish;
 mod start;
 
+#[cfg(retry_coverage_preload)]
+pub use finish::{around_exec, at_exit, may_finish};
 pub use start::{SHARED_STD, is_std_shared, start_once};

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use super::finish;
 use crate::Kind;
 use crate::format::journal::{self, Launch, Loss, Note, Preloaded, Process, Record};
+use crate::format::run_record::{Cause, RunRecord};
+use crate::format::variables::DEFER;
 use crate::preloaded::IS_LIBRARY;
 use crate::recorder::probes::injection;
 use crate::recorder::runtime::mode::{self, Wanted};
 use crate::recorder::runtime::settings::{self, Settings};
-use crate::recorder::runtime::{guard, health};
+use crate::recorder::runtime::{guard, health, variables};
 use crate::recorder::sys::{ancestors, loader, own_library, process};
 use crate::recorder::{accounting, registry, unwind};
 
@@ -94,6 +96,7 @@ fn start() -> Option<()> {
         mode::limit();
     }
     let opened = open(settings).inspect_err(|error| {
+        admit_no_journal();
         health::warn(format_args!(
             "cannot write {}: {error}; nothing is recorded. Set RETRY_COVERAGE_OUT to a file in \
              a folder that exists and has room",
@@ -101,6 +104,14 @@ fn start() -> Option<()> {
         ));
     });
     opened.ok()
+}
+
+/// Tells the command, if there is one.
+fn admit_no_journal() -> Option<()> {
+    let record = RunRecord::open(variables::text(DEFER)?.as_ref(), false).ok()?;
+    let program = loader::program_path();
+    record.add(Cause::Unwritable, program.file_name().unwrap_or_default().as_encoded_bytes());
+    Some(())
 }
 
 fn open(Settings { out, package, root, plan, bad_limit, .. }: &Settings) -> io::Result<()> {

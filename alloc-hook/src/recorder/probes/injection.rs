@@ -3,7 +3,6 @@
 
 use std::ffi::c_int;
 use std::num::NonZeroU64;
-use std::ops::ControlFlow;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,7 +18,7 @@ use crate::recorder::accounting::{charge, thread};
 use crate::recorder::collections::AppendMap;
 use crate::recorder::registry::{self, KeyId, Tag};
 use crate::recorder::runtime::{guard, health, mode, settings};
-use crate::recorder::sys::loader::each_loaded;
+use crate::recorder::sys::loader::{self, Loaded};
 use crate::recorder::unwind;
 
 /// How far the settings' plan has got.
@@ -147,15 +146,10 @@ fn locate(call_paths: &[Vec<CodeAddress>], scopes: &[CodeAddress]) -> Option<(bo
 }
 
 fn code_addresses(stack: &[usize]) -> Vec<CodeAddress> {
-    let mut addresses = vec![CodeAddress::new(&[], 0); stack.len()];
-    each_loaded(&mut |module| {
-        let (span, build_id) = (module.span(), module.describe().build_id);
-        for (code, address) in
-            addresses.iter_mut().zip(stack).filter(|(_, address)| span.contains(address))
-        {
-            *code = CodeAddress::new(&build_id, (address - module.bias) as u64);
-        }
-        ControlFlow::Continue(())
-    });
-    addresses
+    let code = |&address: &usize| {
+        let in_module =
+            |it: Loaded<'_>| CodeAddress::new(&it.describe().build_id, (address - it.bias) as u64);
+        loader::holding(address, in_module).unwrap_or(CodeAddress::new(&[], 0))
+    };
+    stack.iter().map(code).collect()
 }

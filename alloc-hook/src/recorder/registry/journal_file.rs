@@ -8,7 +8,7 @@
 use std::fs::OpenOptions;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU8, Ordering, compiler_fence};
+use std::sync::atomic::{AtomicU16, Ordering, compiler_fence};
 
 use memmap2::MmapMut;
 
@@ -30,15 +30,15 @@ pub struct JournalFile {
 }
 
 impl JournalFile {
-    /// Also returns the header's byte of losses, which can be set without a lock or disk space.
-    pub fn create(path: PathBuf) -> io::Result<(Self, &'static AtomicU8)> {
+    /// Also returns the header's losses, which can be set without a lock or disk space.
+    pub fn create(path: PathBuf) -> io::Result<(Self, &'static AtomicU16)> {
         let file = OpenOptions::new().read(true).write(true).create_new(true).open(&path)?;
         // The header's mapping keeps this lock, in forked children too, so `run` can wait for them.
         let _ = file.try_lock_shared();
         let header = Box::leak(Box::new(map(&file, 0, HEADER.len())?));
         header.copy_from_slice(&HEADER);
-        // SAFETY: the mapping is leaked, and this is the only use of that byte from now on.
-        let losses = unsafe { AtomicU8::from_ptr(&raw mut header[LOSSES_AT]) };
+        // SAFETY: the mapping is leaked, and this is the only use of those two aligned bytes from now on.
+        let losses = unsafe { AtomicU16::from_ptr(header[LOSSES_AT..].as_mut_ptr().cast()) };
         let window = Some(map(&file, HEADER.len(), FIRST_SIZE - HEADER.len())?);
         let (window_start, scratch) = (HEADER.len(), Vec::new());
         Ok((Self { path, window, window_start, used: 0, scratch }, losses))

@@ -76,6 +76,12 @@ pub fn with_writer<T>(work: impl FnOnce(&mut Writer) -> Option<T>) -> Option<T> 
     REGISTRY.writer.with(|writer| work(writer.as_mut()?))
 }
 
+/// Like [`with_writer`], under the reentrancy guard and with a bounded wait.
+#[cfg(retry_coverage_preload)]
+pub fn with_writer_in_time<T>(work: impl FnOnce(&mut Writer) -> Option<T>) -> Option<T> {
+    REGISTRY.writer.with_timeout(|writer| work(writer.as_mut()?))
+}
+
 /// Marks the data incomplete, for the reason that `message` gives.
 pub fn admit(kind: Kind, message: &str) {
     let note = || Note { kind, incomplete: true, count: 1, message: message.to_owned() };

@@ -4,7 +4,7 @@ use std::collections::TryReserveError;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::atomic::{AtomicBool, AtomicU16};
 use std::{fmt, io};
 
 use super::mode;
@@ -14,10 +14,10 @@ use crate::recorder::sys::process;
 
 /// What has gone wrong so far.
 struct Health {
-    /// The byte of losses in the journal's header.
-    losses: OnceLock<&'static AtomicU8>,
+    /// The losses in the journal's header.
+    losses: OnceLock<&'static AtomicU16>,
     /// Those from before there was a journal.
-    early_losses: AtomicU8,
+    early_losses: AtomicU16,
     has_warned: AtomicBool,
     /// The file that was stderr at the start.
     stderr: OnceLock<Option<(libc::dev_t, libc::ino_t)>>,
@@ -27,7 +27,7 @@ struct Health {
 /// Lasts as long as the process. It takes no lock, so it can be told of a fault under any.
 static HEALTH: Health = Health {
     losses: OnceLock::new(),
-    early_losses: AtomicU8::new(0),
+    early_losses: AtomicU16::new(0),
     has_warned: AtomicBool::new(false),
     stderr: OnceLock::new(),
     is_forked_child: AtomicBool::new(false),
@@ -48,11 +48,12 @@ pub fn warn(message: fmt::Arguments<'_>) {
 }
 
 pub fn mark(loss: Loss) {
-    HEALTH.losses.get().copied().unwrap_or(&HEALTH.early_losses).fetch_or(loss as u8, Relaxed);
+    let twice = u16::from_ne_bytes([loss as u8; 2]);
+    HEALTH.losses.get().copied().unwrap_or(&HEALTH.early_losses).fetch_or(twice, Relaxed);
 }
 
-pub fn keep_losses_in(byte: &'static AtomicU8) {
-    HEALTH.losses.get_or_init(|| byte).fetch_or(HEALTH.early_losses.load(Relaxed), Relaxed);
+pub fn keep_losses_in(flags: &'static AtomicU16) {
+    HEALTH.losses.get_or_init(|| flags).fetch_or(HEALTH.early_losses.load(Relaxed), Relaxed);
 }
 
 pub fn stop(loss: Loss, cause: fmt::Arguments<'_>) {

@@ -7,7 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout};
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::ptr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -36,6 +36,15 @@ unsafe impl Sync for Spare {}
 
 /// Untouched, and so not resident, until it is needed. It takes no lock, and is never refilled.
 static SPARE: Spare = Spare { bytes: UnsafeCell::new([0; SPARE_BYTES]), used: AtomicUsize::new(0) };
+
+thread_local! {
+    static AVOIDS_MALLOC: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Has the calling thread use only the spare supply, and free nothing.
+pub fn avoid_malloc(avoids: bool) {
+    AVOIDS_MALLOC.set(avoids);
+}
 
 pub struct OwnMemory;
 
@@ -72,19 +81,25 @@ fn spare(layout: Layout) -> *mut u8 {
 // SAFETY: a block is `SOURCE`'s or a range of the spare supply, and its address says which.
 unsafe impl GlobalAlloc for OwnMemory {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if AVOIDS_MALLOC.get() {
+            return spare(layout);
+        }
         // SAFETY: the layout is the caller's.
         let block = unsafe { SOURCE.alloc(layout) };
         if block.is_null() { spare(layout) } else { block }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        if AVOIDS_MALLOC.get() {
+            return spare(layout);
+        }
         // SAFETY: the layout is the caller's.
         let block = unsafe { SOURCE.alloc_zeroed(layout) };
         if block.is_null() { spare(layout) } else { block }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        if !is_spare(block) {
+        if !is_spare(block) && !AVOIDS_MALLOC.get() {
             // SAFETY: a block outside the spare supply came from `SOURCE`.
             unsafe { SOURCE.dealloc(block, layout) }
         }

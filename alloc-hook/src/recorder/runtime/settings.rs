@@ -42,6 +42,7 @@ pub struct Settings {
     /// Whether test code's memory is left out of the limit.
     pub exempts_tests: bool,
     started: Instant,
+    pid: u32,
 }
 
 struct Stored {
@@ -73,6 +74,11 @@ pub fn started() -> Option<Instant> {
     Some(SETTINGS.all.get()?.started)
 }
 
+/// Whether the settings were read by this very process.
+pub fn is_own_process() -> bool {
+    SETTINGS.all.get().is_some_and(|it| it.pid == std::process::id())
+}
+
 pub fn micros_since_start() -> u64 {
     started().map_or(0, |started| started.elapsed().as_micros() as u64)
 }
@@ -98,6 +104,7 @@ fn read() -> Settings {
         bad_limit,
         exempts_tests: text(EXEMPT_TESTS).is_some(),
         started: Instant::now(),
+        pid: std::process::id(),
     }
 }
 

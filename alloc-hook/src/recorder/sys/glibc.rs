@@ -2,9 +2,16 @@
 //! functions that it stands in for.
 
 use std::alloc::{GlobalAlloc, Layout};
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::path::PathBuf;
 use std::ptr;
+
+use object::NativeEndian;
+use object::elf::SHT_DYNSYM;
+use object::read::elf::FileHeader;
+
+use super::{file, loader, unwinder};
+use crate::format::loading::ElfHeader;
 
 unsafe extern "C" {
     safe fn __libc_malloc(size: usize) -> *mut u8;
@@ -58,6 +65,33 @@ pub fn next(name: &CStr) -> *mut c_void {
     unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }
 }
 
+/// An older glibc lacks some of the functions that we look up.
+pub fn clear_dlerror() {
+    // SAFETY: it has no preconditions. The second call frees the message.
+    unsafe { [libc::dlerror(), libc::dlerror()] };
+}
+
+/// Like [`next`], in the version that the module which has called this library was linked with.
+pub fn as_caller_links(name: &str) -> Option<*mut c_void> {
+    let (ours, mut caller) = (loader::holding(loader::our_address(), |it| it.span())?, 0);
+    unwinder::trace(&mut |frame| {
+        caller = frame.address;
+        ours.contains(&caller)
+    });
+    let bytes = file::map_binary(&loader::holding(caller, |it| it.readable_path())?).ok()?;
+    let (bytes, endian) = (&*bytes, NativeEndian::default());
+    let sections = ElfHeader::parse(bytes).ok()?.sections(endian, bytes).ok()?;
+    let symbols = sections.symbols(endian, bytes, SHT_DYNSYM).ok()?;
+    let is_it = |symbol| symbols.symbol_name(endian, symbol) == Ok(name.as_bytes());
+    let (index, _) = symbols.enumerate().find(|&(_, symbol)| is_it(symbol))?;
+    let versions = sections.versions(endian, bytes).ok()??;
+    let version = versions.version(versions.version_index(endian, index).index()).ok()??.name();
+    let (name, version) = (CString::new(name).ok()?, CString::new(version).ok()?);
+    // SAFETY: both end in NUL.
+    let found = unsafe { libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr()) };
+    (!found.is_null()).then_some(found)
+}
+
 /// Allocates and frees one block as the program does, whoever defines those functions.
 pub fn call_malloc() {
     // SAFETY: whoever defines these names gives them C's types, and the block is freed once.
@@ -72,13 +106,20 @@ pub fn call_malloc() {
 /// The file that holds a function, unless that is glibc.
 pub fn other_owner_of(function: *mut c_void) -> Option<PathBuf> {
     let glibc = (libc::gnu_get_libc_version as *const ()).addr();
-    let other =
-        |it: super::loader::Loaded<'_>| (!it.span().contains(&glibc)).then(|| it.describe());
-    Some(super::loader::holding(function.addr(), other)??.path.into())
+    let other = |it: loader::Loaded<'_>| (!it.span().contains(&glibc)).then(|| it.describe());
+    Some(loader::holding(function.addr(), other)??.path.into())
 }
 
 /// Before the program's own code runs, so that no other thread reads the environment.
 pub fn remove_variable(name: &CStr) {
     // SAFETY: the name ends in NUL.
     unsafe { libc::unsetenv(name.as_ptr()) };
+}
+
+/// glibc has room for the first 32 such handlers without allocating.
+pub fn call_at_quick_exit(handler: extern "C" fn()) {
+    unsafe extern "C" {
+        safe fn __cxa_at_quick_exit(handler: extern "C" fn(), module: usize) -> std::ffi::c_int;
+    }
+    __cxa_at_quick_exit(handler, 0);
 }

@@ -1,11 +1,12 @@
 //! Asking the dynamic loader what it has loaded.
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::{CStr, OsStr};
 use std::ops::{ControlFlow, Range};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 use std::{io, slice};
 
 use object::NativeEndian;
@@ -13,16 +14,15 @@ use object::read::elf::NoteIterator;
 
 use super::fork_gate::ForkGate;
 use super::process::{OWN_BINARY, registered};
-use super::{own_library, stack};
+use super::{find_object, loader_lock, own_library, stack};
 use crate::format::journal::Module;
+use crate::format::loading::ElfHeader;
 use crate::preloaded::IS_LIBRARY;
 
 #[cfg(target_pointer_width = "32")]
-use {libc::Elf32_Phdr as ProgramHeader, object::elf::FileHeader32 as FileHeader};
+use libc::Elf32_Phdr as ProgramHeader;
 #[cfg(target_pointer_width = "64")]
-use {libc::Elf64_Phdr as ProgramHeader, object::elf::FileHeader64 as FileHeader};
-
-pub type ElfHeader = FileHeader<NativeEndian>;
+use libc::Elf64_Phdr as ProgramHeader;
 
 /// A module as the loader shows it, during one call of `dl_iterate_phdr`.
 pub struct Loaded<'a> {
@@ -35,6 +35,21 @@ pub struct Loaded<'a> {
 }
 
 impl Loaded<'_> {
+    /// # Safety
+    /// The name and the headers of `info` outlive the result.
+    unsafe fn new(info: &libc::dl_phdr_info) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let name = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
+            Self {
+                name: (!name.is_empty()).then(|| Path::new(OsStr::from_bytes(name.to_bytes()))),
+                bias: info.dlpi_addr as usize,
+                unloads: info.dlpi_subs,
+                headers: slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+            }
+        }
+    }
+
     fn segments(&self, kind: u32) -> impl Iterator<Item = (&ProgramHeader, Range<usize>)> {
         self.headers.iter().filter(move |header| header.p_type == kind).map(|header| {
             let start = self.bias.wrapping_add(header.p_vaddr as usize);
@@ -96,50 +111,61 @@ impl Loaded<'_> {
 
 type Visit<'a> = &'a mut dyn FnMut(Loaded<'_>) -> ControlFlow<()>;
 
+/// How long to wait for the loader's lock where we can do without it, and where we cannot.
+const SHORT_WAIT: Duration = Duration::from_millis(20);
+const LONG_WAIT: Duration = Duration::from_secs(2);
+
+/// False if the loader's lock was not to be had.
+fn with_lock(timeout: Duration, work: &mut dyn FnMut()) -> bool {
+    let mut has_run = false;
+    stack::at_home(&mut || LOADER.gate.pass(|| has_run = loader_lock::within(timeout, &mut *work)));
+    if !has_run && timeout == LONG_WAIT {
+        LOADER.has_given_up.store(true, SeqCst);
+    }
+    has_run
+}
+
+/// Whether something was left out because the program kept the loader's lock.
+pub fn has_given_up() -> bool {
+    LOADER.has_given_up.load(Acquire)
+}
+
+/// For the system's unwinder, which takes the loader's lock if it has no other way.
+pub fn unwinding(work: &mut dyn FnMut()) {
+    if find_object::exists() { work() } else { _ = with_lock(LONG_WAIT, work) }
+}
+
 /// Takes the loader's lock.
 pub fn each_loaded(visit: Visit<'_>) {
-    unsafe extern "C" fn callback(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        visit: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a valid description, whose name and headers last through
-        // this call, and the pointer that `each_loaded` gave it.
-        let (loaded, visit) = unsafe {
-            let info = &*info;
-            let name = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
-            let loaded = Loaded {
-                name: Some(Path::new(OsStr::from_bytes(name.to_bytes()))),
-                bias: info.dlpi_addr as usize,
-                unloads: info.dlpi_subs,
-                headers: slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
-            };
-            (loaded, &mut *visit.cast::<Visit<'_>>())
-        };
-        visit(loaded).is_break().into()
-    }
+    each_within(LONG_WAIT, visit);
+}
+
+fn each_within(timeout: Duration, visit: Visit<'_>) -> bool {
     // The executable comes first. glibc gives it no name, and a static musl gives `/proc/self/exe`.
     let mut is_past_first = false;
-    let mut visit: Visit<'_> = &mut |loaded| {
-        let is_library = std::mem::replace(&mut is_past_first, true);
-        visit(Loaded { name: loaded.name.filter(|_| is_library), ..loaded })
-    };
-    stack::at_home(&mut || {
-        LOADER.gate.pass(|| {
-            // SAFETY: `visit` outlives the call, and the callback casts it back to its own type.
-            unsafe { libc::dl_iterate_phdr(Some(callback), (&raw mut visit).cast()) };
+    with_lock(timeout, &mut || {
+        loader_lock::iterate(&mut |info| {
+            // SAFETY: the loader's description lasts through this call.
+            let loaded = unsafe { Loaded::new(info) };
+            let is_library = std::mem::replace(&mut is_past_first, true);
+            visit(Loaded { name: loaded.name.filter(|_| is_library), ..loaded }).is_break()
         })
-    });
+    })
 }
 
 struct Loader {
     gate: ForkGate,
+    has_given_up: AtomicBool,
     /// In the preload library: [`unloads`] with the top bit set, or else who is asking for it.
     unloads: AtomicU64,
 }
 
 /// Lasts as long as the process, and takes no lock.
-static LOADER: Loader = Loader { gate: ForkGate::new(), unloads: AtomicU64::new(0) };
+static LOADER: Loader = Loader {
+    gate: ForkGate::new(),
+    has_given_up: AtomicBool::new(false),
+    unloads: AtomicU64::new(0),
+};
 
 /// Makes `fork` wait until none of our threads holds the loader's lock. libc leaves that lock taken
 /// in the child, which would then hang in its first `dlopen`.
@@ -164,22 +190,23 @@ pub fn known_unloads() -> Option<u64> {
 }
 
 /// How many modules the process has unloaded. While this stays the same, an address on a stack
-/// means the same code.
-pub fn unloads() -> u64 {
+/// means the same code. `None` while the program keeps the loader's lock.
+pub fn unloads() -> Option<u64> {
     let mut count = 0;
     // No other thread has this address, so the answer is kept only if nothing was loaded meanwhile.
     let ticket = (&raw const count).addr() as u64;
     if IS_LIBRARY {
         LOADER.unloads.store(ticket, SeqCst);
     }
-    each_loaded(&mut |module| {
+    let mut read = |module: Loaded<'_>| {
         count = module.unloads;
         ControlFlow::Break(())
-    });
+    };
+    each_within(SHORT_WAIT, &mut read).then_some(())?;
     if IS_LIBRARY {
         _ = LOADER.unloads.compare_exchange(ticket, count | KNOWN, SeqCst, Acquire);
     }
-    count
+    Some(count)
 }
 
 /// The loader calls `calloc` before it maps a module. So the preload library, which sees those
@@ -192,17 +219,22 @@ pub fn may_be_loading() {
     }
 }
 
-/// Looks at the module that holds an address. Takes the loader's lock.
+/// Looks at the module that holds an address, which is ours or that of a frame on the thread's stack.
 pub fn holding<T>(address: usize, look: impl Fn(Loaded<'_>) -> T) -> Option<T> {
     let mut found = None;
-    each_loaded(&mut |loaded| {
+    let timeout = if find_object::exists() { SHORT_WAIT } else { LONG_WAIT };
+    let has_looked = each_within(timeout, &mut |loaded| {
         if !loaded.span().contains(&address) {
             return ControlFlow::Continue(());
         }
         found = Some(look(loaded));
         ControlFlow::Break(())
     });
-    found
+    if has_looked {
+        return found;
+    }
+    // SAFETY: a module whose code is running stays loaded.
+    Some(look(unsafe { Loaded::new(&find_object::describe(address)?) }))
 }
 
 /// An address in the module that holds the recorder.
@@ -222,7 +254,7 @@ pub fn interpreter_bias() -> usize {
 }
 
 /// Under `ld.so PROGRAM`, the kernel's idea of the executable is the loader.
-fn program_path() -> PathBuf {
+pub fn program_path() -> PathBuf {
     let path = std::env::current_exe().unwrap_or_default();
     // SAFETY: `getauxval` has no preconditions.
     let started_as = unsafe { libc::getauxval(libc::AT_EXECFN) } as *const libc::c_char;

@@ -6,10 +6,12 @@
 
 pub mod ancestors;
 pub mod file;
+mod find_object;
 mod fork_gate;
 #[cfg(retry_coverage_preload)]
 pub mod glibc;
 pub mod loader;
+mod loader_lock;
 pub mod own_library;
 pub mod peek;
 pub mod process;

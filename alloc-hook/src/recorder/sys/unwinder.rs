@@ -34,8 +34,10 @@ pub fn trace(mut visit: Visit<'_>) {
         // Anything but zero ends the walk.
         (!goes_on).into()
     }
-    // SAFETY: `visit` outlives the call.
-    unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
+    super::loader::unwinding(&mut || {
+        // SAFETY: `visit` outlives the call.
+        unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
+    });
 }
 
 /// Whether one of the nearest callers is a signal handler.

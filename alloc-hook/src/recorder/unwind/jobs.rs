@@ -13,6 +13,7 @@ use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 
 use super::side_stack;
+use crate::format::loading::ElfHeader;
 use crate::format::runtimes::JOB_STARTS;
 use crate::recorder::collections::AppendMap;
 use crate::recorder::runtime::{Lock, guard};
@@ -44,21 +45,17 @@ const NO: NonZeroU64 = NonZeroU64::MIN;
 
 /// The place of the first such address. They are those of the calling thread's stack.
 pub fn first_among(addresses: &[usize]) -> Option<usize> {
-    let unloads = guard::run(|| Some(loader::unloads()))?;
-    for (place, &address) in addresses.iter().enumerate() {
-        if JOBS.by_address.get(address as u64, unloads).unwrap_or_else(|| learn(address, unloads))
-            == YES
-        {
-            return Some(place);
-        }
-    }
-    None
+    let unloads = guard::run(loader::unloads);
+    addresses.iter().position(|&address| {
+        let known = unloads.and_then(|unloads| JOBS.by_address.get(address as u64, unloads));
+        known.unwrap_or_else(|| learn(address, unloads)) == YES
+    })
 }
 
 #[cold]
-fn learn(address: usize, unloads: u64) -> NonZeroU64 {
+fn learn(address: usize, unloads: Option<u64>) -> NonZeroU64 {
     let answer = if side_stack::run(|| is_start(address)) == Some(true) { YES } else { NO };
-    guard::run_locking(|| JOBS.by_address.insert(address as u64, unloads, answer).ok());
+    guard::run_locking(|| JOBS.by_address.insert(address as u64, unloads?, answer).ok());
     answer
 }
 
@@ -89,7 +86,7 @@ fn functions(module: Module) -> Option<Functions> {
 #[allow(clippy::useless_conversion, reason = "a word of ELF may have 32 bits")]
 fn search(bytes: &[u8]) -> Option<Vec<Range<u64>>> {
     let endian = NativeEndian::default();
-    let sections = loader::ElfHeader::parse(bytes).ok()?.sections(endian, bytes).ok()?;
+    let sections = ElfHeader::parse(bytes).ok()?.sections(endian, bytes).ok()?;
     let tables = [SHT_SYMTAB, SHT_DYNSYM].into_iter();
     let mut tables = tables.filter_map(|kind| sections.symbols(endian, bytes, kind).ok());
     let table = tables.find(|table| !table.is_empty())?;

@@ -11,7 +11,7 @@ mod side_stack;
 mod tuned;
 
 #[cfg(retry_coverage_preload)]
-pub use entries::replace_unmarked;
+pub use entries::{Unmarked, replace_unmarked, unmarked};
 pub use jobs::first_among as first_job_start;
 pub use portable::return_addresses;
 pub use tuned::{choose, notes};

@@ -9,6 +9,7 @@ use gimli::{Dwarf, DwarfPackage, NativeEndian, UnitOffset, UnitRef};
 use object::{Object, ObjectSection};
 
 use super::files::{Files, map};
+use super::separate::shared_file;
 
 pub type Slice<'a> = gimli::EndianSlice<'a, NativeEndian>;
 
@@ -18,8 +19,14 @@ fn section<'a>(elf: &object::File<'a>, name: Option<&str>, files: &'a Files) -> 
     Slice::new(bytes.map_or(&[], |bytes| files.keep(bytes)), NativeEndian::default())
 }
 
-pub fn sections<'a>(elf: &object::File<'a>, files: &'a Files) -> Dwarf<Slice<'a>> {
-    Dwarf::load(|id| Ok::<_, ()>(section(elf, Some(id.name()), files))).unwrap_or_default()
+/// `path` is where the binary ran from.
+pub fn sections<'a>(elf: &object::File<'a>, path: &Path, files: &'a Files) -> Dwarf<Slice<'a>> {
+    let load = |elf| {
+        Dwarf::load(|id| Ok::<_, ()>(section(elf, Some(id.name()), files))).unwrap_or_default()
+    };
+    let (mut dwarf, shared) = (load(elf), shared_file(elf, path, files));
+    shared.iter().for_each(|shared| dwarf.set_sup(load(shared)));
+    dwarf
 }
 
 /// A function at an address.

@@ -116,7 +116,13 @@ pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols, ran: Option<SystemTime>
     for row in rows.iter_mut().filter(|row| !row.call_stack.is_empty() || !row.scope.is_empty()) {
         row.root = root.clone().into();
     }
-    rows.push(if journal.finished {
+    if journal.is_live {
+        let who = if journal.finished { "a forked child of " } else { "" };
+        rows.push(Row::event(Status::Incomplete, format!(
+            "{who}{program} was still running, so it may allocate more than was recorded; have the command wait for it"
+        )));
+    }
+    rows.push(if journal.finished || journal.is_live {
         Row::event(Status::Finished, "")
     } else {
         Row::event(Status::Killed, program)

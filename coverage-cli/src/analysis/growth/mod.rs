@@ -3,7 +3,9 @@
 mod fit;
 
 use std::cmp::Reverse;
+use std::ptr;
 
+use foldhash::HashMap;
 use indexmap::IndexMap;
 use retry_coverage::format::KINDS;
 use retry_coverage::format::row::Numbers;
@@ -91,8 +93,14 @@ fn trend<'a>(runs: &[SizedRun<'_>], found: &[Option<&'a Site<'a>>], at: u64) -> 
         })
     };
     let whole = fit((site.file(), site.line()), &|site| Some(site.numbers))?;
-    let lines = site.lines.iter().map(|it| (it.file, it.line)).filter_map(|place| {
-        fit(place, &|site| Some(site.lines.iter().find(|it| (it.file, it.line) == place)?.numbers))
+    let all = found.iter().flatten().flat_map(|&site| {
+        site.lines.iter().rev().map(move |it| ((ptr::from_ref(site), it.file, it.line), it.numbers))
+    });
+    let all = HashMap::from_iter(all);
+    let lines = site.lines.iter().filter_map(|it| {
+        fit((it.file, it.line), &|site| {
+            all.get(&(ptr::from_ref(site).cast(), it.file, it.line)).copied()
+        })
     });
     let hidden = lines.filter(|line| {
         line.high_water.iter().flatten().count() > 1 && line.projected / 2 > whole.projected

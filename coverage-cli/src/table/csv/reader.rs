@@ -21,6 +21,9 @@ pub const NOT_LINKED: &str =
 
 /// Bad lines past this many are only counted.
 const NAMED_LINES: u64 = 10;
+/// The most bad lines, and the most of any sort that hold no row. A spreadsheet has 2²⁰ rows.
+const MOST_BAD_LINES: u64 = 10_000;
+const MOST_OTHER_LINES: u64 = 1 << 21;
 /// How far down a header may stand.
 const TITLE_LINES: u64 = 100;
 
@@ -41,7 +44,7 @@ struct Reader<'a> {
     above_header: Vec<(u64, String)>,
     first_bad: Option<String>,
     bad_lines: u64,
-    found: Found,
+    rows: u64,
 }
 
 /// `journals` are those that are read beside it.
@@ -62,7 +65,7 @@ pub fn read(
         above_header: Vec::new(),
         first_bad: None,
         bad_lines: 0,
-        found: Found::NoRows,
+        rows: 0,
     };
     let (mut line, mut warned) = (Vec::new(), false);
     for number in 1.. {
@@ -71,6 +74,11 @@ pub fn read(
         if read_line(&mut input, &mut line).with_context(place)? == 0 {
             break;
         }
+        ensure!(
+            number - reader.rows <= MOST_OTHER_LINES,
+            "{}: more than {MOST_OTHER_LINES} lines hold no row, which is the limit; remove the empty lines",
+            place()
+        );
         let text =
             str::from_utf8(&line).map_or_else(|_| String::from_utf8_lossy(&line), Cow::Borrowed);
         if matches!(text, Cow::Owned(_)) && !std::mem::replace(&mut warned, true) {
@@ -179,13 +187,13 @@ impl Reader<'_> {
         let record = layout.line.record(&layout.columns);
         let cause = match parse(&record) {
             Ok(row) if is_nested(&record) => {
-                self.found = Found::Rows;
+                self.rows += 1;
                 return spark_rapids::nested_rows(row)
                     .iter()
                     .try_for_each(|row| self.collector.add(row));
             }
             Ok(row) => {
-                self.found = Found::Rows;
+                self.rows += 1;
                 return self.superseded.filter(row).map_or(Ok(()), |row| self.collector.add(&row));
             }
             Err(RowError::NewerFormat(format)) => {
@@ -202,7 +210,11 @@ impl Reader<'_> {
             return Ok(());
         }
         self.bad_lines += 1;
-        self.first_bad.get_or_insert_with(|| format!("line {number}: {cause}"));
+        let first = self.first_bad.get_or_insert_with(|| format!("line {number}: {cause}"));
+        ensure!(
+            self.bad_lines <= MOST_BAD_LINES,
+            "more than {MOST_BAD_LINES} lines are bad, which is the limit; record again, or fix them, starting with {first}"
+        );
         let message = match self.bad_lines {
             ..=NAMED_LINES => format!(
                 "{}, line {number} was left out: {cause}; fix that line or record again",
@@ -222,8 +234,8 @@ impl Reader<'_> {
         }
         ensure!(self.above_header.is_empty(), no_header());
         match self.first_bad {
-            Some(first) if self.found == Found::NoRows => bail!("no row is valid; {first}"),
-            _ => Ok(self.found),
+            Some(first) if self.rows == 0 => bail!("no row is valid; {first}"),
+            _ => Ok(if self.rows == 0 { Found::NoRows } else { Found::Rows }),
         }
     }
 }

@@ -144,7 +144,8 @@ fn each_way_to_start_a_child_or_load_a_library_unseen_is_named() {
             case 'l': if (!fork()) _exit(execle("bin/kid", "1", "2", "3", "4", "5", "6", "7", "8", NULL, none)); break;
             case 'k': if (!fork()) _exit(execle("bin/kid", "kid", NULL, environ)); break;
             case 'f': if (!fork()) _exit(fexecve(open("bin/kid", O_RDONLY), kid, none)); break;
-            case 'u': if (!fork()) _exit(setuid(65534) || execl("/bin/true", "true", NULL)); break;
+            case 'u': if (!fork()) _exit(setuid(65534) || execl("/bin/sh", "sh", "-c", "", NULL)); break;
+            case 'a': if (!vfork()) execveat(open("bin", O_RDONLY), "kid", kid, none, 0), _exit(1); break;
             case 'd': if (!fork()) usleep(200000), free(malloc(9)); return 0;
             case 'c':
                 posix_spawn_file_actions_init(&actions);
@@ -162,6 +163,7 @@ fn each_way_to_start_a_child_or_load_a_library_unseen_is_named() {
         ("p", shell),
         ("l", kid),
         ("f", kid),
+        ("a", kid),
         ("c", kid),
         ("m", "libm.so.6 was loaded with dlmopen"),
         ("d", "a forked child allocated"),
@@ -169,7 +171,7 @@ fn each_way_to_start_a_child_or_load_a_library_unseen_is_named() {
     let is_root = std::fs::metadata(sandbox.path("app")).unwrap().uid() == 0;
     cases.extend(is_root.then_some(("u", "started as another user")));
     for (case, cause) in cases {
-        sandbox.cli(&format!("run --preload -- ./app {case}")).exits(4).tells(cause);
+        sandbox.cli(&format!("run --preload -- ./app {case}")).exits(4).tells(cause).omits("ld.so");
     }
     sandbox.cli("run --preload -- ./app k").exits(0);
 }

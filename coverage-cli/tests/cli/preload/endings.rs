@@ -6,13 +6,47 @@ use super::{c_project, record};
 #[test]
 fn a_process_that_does_not_exit_normally_leaves_its_stacks_as_lower_bounds() {
     let sandbox = project();
-    let cases =
-        [("aborts", 3), ("terminated", 3), ("killed", 3), ("exits_raw", 4), ("handler_exit", 4)];
-    for (case, code) in cases {
+    for case in ["aborts", "terminated", "killed"] {
         let run = sandbox.cli(&format!("run --report -- ./app {case}"));
-        run.exits(code).tells("app was killed or aborted");
+        run.exits(3).tells("app was killed or aborted");
         assert!(sandbox.last_report().figures("once")[0] >= 1, "{case}");
     }
+}
+
+#[test]
+fn a_process_that_ends_itself_without_its_exit_handlers_has_exact_counts() {
+    let source = r#"
+        #include <errno.h>
+        #include <signal.h>
+        #include <stdlib.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        static void thrice(void) { for (int i = 0; i < 3; i++) free(malloc(10)); }
+        static void quit(int number) { exit(!number); }
+        int main(int count, char **words) {
+            thrice();
+            if (!vfork()) _exit(0);
+            wait(NULL);
+            // The kernel refuses this one, as its argument is too long.
+            static char word[1 << 20];
+            for (unsigned i = 1; i < sizeof word; i++) word[i - 1] = 'x';
+            if (execl("/bin/sh", "sh", word, NULL) != -1 || errno != E2BIG) return 1;
+            thrice();
+            switch (*words[count - 1]) {
+            case '_': _exit(0);
+            case 'q': quick_exit(0);
+            case 'e': execl("/bin/sh", "sh", "-c", "", NULL); break;
+            case 's': signal(SIGUSR1, quit), raise(SIGUSR1); break;
+            case 'k': raise(SIGKILL);
+            }
+            return 1;
+        }"#;
+    let sandbox = c_project(source);
+    for case in ["_exit", "quick_exit", "exec", "signal"] {
+        assert_eq!(record(&sandbox, &format!("./app {case}")).figures("thrice"), [6, 60], "{case}");
+    }
+    sandbox.cli("run -- ./app killed").exits(3).tells("app was killed");
+    record(&project(), "./app handler_exit");
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! The preload library, on programs in C, C++ and Rust that are compiled for each test.
 
 mod blind;
+mod children;
 mod endings;
 mod hazards;
 mod injection;
+mod invisible;
+mod jumps;
 mod names;
 mod programs;
 mod rust;
@@ -23,7 +26,7 @@ pub fn compile(sandbox: &Sandbox, file: &str, source: &str, flags: &str) {
 
 /// A project whose `./app` is this C program.
 #[track_caller]
-fn c_project(source: &str) -> Sandbox {
+pub fn c_project(source: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     compile(&sandbox, "src/app.c", source, "-o app -ldl");
     sandbox
@@ -37,7 +40,7 @@ pub fn record(sandbox: &Sandbox, command: &str) -> Report {
 }
 
 /// A program that allocates 4,321 bytes in a function of this name.
-fn allocating_in(function: &str) -> String {
+pub fn allocating_in(function: &str) -> String {
     format!(
         "#include <stdlib.h>\nvoid {function}(void) {{ free(malloc(4321)); }}\n\
          int main(void) {{ {function}(); return 0; }}\n"

@@ -30,7 +30,8 @@ fn shells_compilers_and_utilities_stay_out_and_children_of_tests_are_in() {
 #[test]
 fn what_a_build_script_starts_stays_out() {
     let sandbox = c_project(&allocating_in("hole"));
-    let script = "CARGO_CFG_TARGET_ARCH=any sh -c 'env -u CARGO_CFG_TARGET_ARCH ./app'; ./app";
+    let script = "CARGO_CFG_TARGET_ARCH=any ./build-script-build -c 'env ./app'; ./app";
+    sandbox.command("cp").args(["/bin/sh", "build-script-build"]).exits(0);
     sandbox.cli("run --report -- sh -c").args([script]).exits(0);
     assert_eq!(sandbox.last_report().figures("hole"), [1, 4321]);
 }

@@ -88,10 +88,13 @@ fn from_rust(bytes: usize) {
 fn beside_the_allocator_c_joins_the_same_process_scopes_and_labels_and_nothing_counts_twice() {
     let workload = workload(|| {
         label("q1", || (from_c(1000), from_rust(2000)));
-        let context = scope(Context::current);
-        std::thread::spawn(move || context.run(|| (from_c(10_000), from_rust(20_000))))
-            .join()
-            .unwrap();
+        let work = || (from_c(10_000), from_rust(20_000));
+        let on_a_thread = |context: Context| std::thread::spawn(move || context.run(work)).join();
+        let outside = Context::current();
+        scope(|| {
+            let context = Context::current();
+            outside.run(|| on_a_thread(context)).unwrap()
+        });
     });
     let sandbox = Sandbox::new();
     workload.under(sandbox.cli("run --report --")).exits(0).prints("1 program run");

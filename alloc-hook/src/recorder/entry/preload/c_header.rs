@@ -2,20 +2,14 @@
 //! never change.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::mem::MaybeUninit;
 use std::ptr;
 
+use super::c_entries::{self, Saved, current, enter};
 use crate::Kind;
 use crate::ambient::Ambient;
 use crate::preloaded::{Ask, Place, Remedy, Reservation, ScopeOrigin, Source, Text};
 use crate::recorder::entry::external;
-use crate::recorder::{accounting, registry, unwind};
-
-/// `retry_coverage_saved`: room for an [`Earlier`].
-type Saved = MaybeUninit<[u64; 24]>;
-/// The thread's state to go back to, and its entry from C.
-type Earlier = (Ambient, Option<Ambient>);
-const _: () = assert!(size_of::<Earlier>() <= size_of::<Saved>());
+use crate::recorder::{accounting, registry};
 
 /// `retry_coverage_place`.
 #[repr(C)]
@@ -36,18 +30,6 @@ fn kind(number: c_int) -> Kind {
     if number == 0 { Kind::Host } else { Kind::Device }
 }
 
-fn current() -> Ambient {
-    external::settle();
-    Ambient::current()
-}
-
-fn enter(saved: &mut Saved, state: Ambient) {
-    let earlier = state.enter(saved.as_ptr().addr());
-    let earlier: Earlier = (earlier, unwind::replace_unmarked(Some(Ambient::current())));
-    // SAFETY: there is room for it, as asserted above.
-    unsafe { saved.as_mut_ptr().cast::<Earlier>().write(earlier) };
-}
-
 #[unsafe(no_mangle)]
 unsafe extern "C" fn retry_coverage_1_enter_scope(saved: &mut Saved, place: *const Constant) {
     unsafe extern "C" fn describe(constant: usize) -> Place<'static> {
@@ -65,27 +47,25 @@ unsafe extern "C" fn retry_coverage_1_enter_scope(saved: &mut Saved, place: *con
     let origin = ScopeOrigin { constant: place.expose_provenance(), describe };
     let outside = current();
     external::opening(origin);
-    enter(saved, outside.inside(origin));
+    enter(saved, outside.inside(origin), true);
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn retry_coverage_1_enter_label(saved: &mut Saved, name: *const c_char) {
     // SAFETY: the header asks for a string.
     let label = registry::intern(&unsafe { text(name) }.get());
-    enter(saved, Ambient { label, ..current() });
+    enter(saved, Ambient { label, ..current() }, false);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn retry_coverage_1_enter_ignore(saved: &mut Saved) {
-    enter(saved, Ambient { ignored: true, ..current() });
+    enter(saved, Ambient { ignored: true, ..current() }, false);
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn retry_coverage_1_leave(saved: &Saved) {
+unsafe extern "C" fn retry_coverage_1_leave(saved: *mut Saved) {
     // SAFETY: the header passes what one of the functions above has written.
-    let (earlier, unmarked) = unsafe { saved.as_ptr().cast::<Earlier>().read() };
-    earlier.return_to();
-    unwind::replace_unmarked(unmarked.filter(|_| Ambient::has_open_entries()));
+    unsafe { c_entries::leave(saved) }
 }
 
 #[unsafe(no_mangle)]

@@ -5,17 +5,19 @@ use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::jump::{Arguments, look_then_jump};
+use super::next::{self, Function};
 use crate::Kind;
 use crate::recorder::accounting::is_counted;
 use crate::recorder::registry;
 use crate::recorder::runtime::guard;
 
 // `dlopen` searches the folders of whoever called it, which it knows by its return address.
-super::jump::look_then_jump! {
+look_then_jump! {
     // SAFETY: these are the function's arguments.
-    dlopen(call) => unsafe { look_at(call.pointer(0), call.number(1) as c_int, false) };
+    dlopen(call) => unsafe { look_at(call.pointer(0), call.number(1) as c_int, false); next::address(Function::dlopen) };
     // SAFETY: as above. The first is zero for the program's own namespace.
-    dlmopen(call) => unsafe { look_at(call.pointer(1), call.number(2) as c_int, call.number(0) != 0) };
+    dlmopen(call) => unsafe { look_at(call.pointer(1), call.number(2) as c_int, call.number(0) != 0); next::address(Function::dlmopen) };
 }
 
 /// # Safety

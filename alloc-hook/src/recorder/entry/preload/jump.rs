@@ -30,16 +30,14 @@ impl Arguments {
     }
 }
 
+/// Each expression gives the address to jump to.
 macro_rules! look_then_jump {
     ($($name:ident($arguments:ident) => $look:expr;)*) => {$(
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
-            use $crate::recorder::entry::preload::{jump::Arguments, next};
-
-            unsafe extern "C" fn look($arguments: Arguments) -> usize {
-                $look;
-                next::address(next::Function::$name).addr()
+            unsafe extern "C" fn look($arguments: Arguments) -> *const std::ffi::c_void {
+                $look
             }
             #[cfg(target_arch = "aarch64")]
             std::arch::naked_asm!(

@@ -3,11 +3,14 @@
 //! The CLI's build script builds this crate a second time, with `--cfg retry_coverage_preload`, as a
 //! shared library. It is a cfg and not a feature, so that no program can link these exports.
 
+mod c_entries;
 mod c_header;
+mod child;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod dlopen;
 mod environment;
 mod exec;
+mod exit;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod jump;
 mod malloc;

@@ -44,8 +44,8 @@ macro_rules! next {
 }
 
 next! {
-    // These are only jumped to.
-    [dlopen, dlmopen, execl, execle, execlp, system, popen]
+    // Only the addresses of these are needed.
+    [dlopen, dlmopen, system, popen, posix_spawn, posix_spawnp, setjmp, _setjmp, __sigsetjmp, longjmp, _longjmp, siglongjmp, __longjmp_chk]
     malloc(size: usize) -> *mut u8, else ptr::null_mut();
     calloc(count: usize, size: usize) -> *mut u8, else ptr::null_mut();
     realloc(block: *mut u8, size: usize) -> *mut u8, else ptr::null_mut();
@@ -58,10 +58,10 @@ next! {
     setenv(name: *const c_char, value: *const c_char, overwrite: c_int) -> c_int, else -1;
     unsetenv(name: *const c_char) -> c_int, else -1;
     execve(path: *const c_char, words: Strings, variables: Strings) -> c_int, else -1;
+    execveat(folder: c_int, path: *const c_char, words: Strings, variables: Strings, flags: c_int) -> c_int, else -1;
+    _exit(status: c_int) -> (), else ();
     fexecve(file: c_int, words: Strings, variables: Strings) -> c_int, else -1;
     execvpe(name: *const c_char, words: Strings, variables: Strings) -> c_int, else -1;
-    posix_spawn(pid: *mut c_void, path: *const c_char, actions: *const c_void, attributes: *const c_void, words: Strings, variables: Strings) -> c_int, else libc::ENOSYS;
-    posix_spawnp(pid: *mut c_void, name: *const c_char, actions: *const c_void, attributes: *const c_void, words: Strings, variables: Strings) -> c_int, else libc::ENOSYS;
 }
 
 /// Written by whichever threads first need one, who all find the same.
@@ -81,6 +81,7 @@ fn look_up_all(wanted: Function) -> *mut c_void {
             let name = CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default();
             address.store(glibc::next(name), Relaxed);
         }
+        glibc::clear_dlerror();
         IS_LOOKING.set(false);
     }
     ADDRESSES[wanted as usize].load(Relaxed)

@@ -6,9 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::state::PRELOAD;
 use super::{malloc, start};
 use crate::ambient::Ambient;
-use crate::preloaded::{
-    AllocatorCalls, Ask, BlockEvent, Calls, Place, Reservation, ScopeOrigin, Text, ThreadName,
-};
+use crate::preloaded::{Ask, BlockEvent, Calls, Place, Reservation, ScopeOrigin, Text, ThreadName};
 use crate::recorder::accounting::ownership::Trailer;
 use crate::recorder::accounting::{self, is_counted, thread};
 use crate::recorder::entry::{blocks, external};
@@ -24,8 +22,8 @@ extern "C" fn retry_coverage_rust_1() -> Option<&'static Calls> {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn retry_coverage_allocator_1() -> &'static AllocatorCalls {
-    &AllocatorCalls { counts, may_refuse, meet_thread, mute, allocated: unmute_and_charge }
+extern "C" fn retry_coverage_rust_2() -> Option<&'static Calls> {
+    retry_coverage_rust_1()
 }
 
 const CALLS: Calls = Calls {
@@ -43,6 +41,11 @@ const CALLS: Calls = Calls {
     allocated,
     freed,
     capture,
+    counts,
+    may_refuse,
+    meet_thread,
+    mute,
+    unmute,
 };
 
 extern "C" fn ambient() -> *const c_void {
@@ -129,7 +132,7 @@ extern "C" fn mute(ask: ThreadName) -> bool {
     Ambient::set_muted(true)
 }
 
-extern "C" fn unmute_and_charge(was_muted: bool, size: usize, growth: usize, granted: bool) -> u64 {
+extern "C" fn unmute(was_muted: bool, size: usize, growth: usize, granted: bool) -> u64 {
     Ambient::set_muted(was_muted);
     allocated(size, growth, granted)
 }

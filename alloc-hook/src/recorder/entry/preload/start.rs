@@ -1,16 +1,16 @@
 //! Deciding whether this process is one of the user's, and starting the recorder if it is.
 
 use std::ffi::{CStr, CString, OsStr};
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::next::{self, Function};
-use super::state::{Children, PRELOAD};
+use super::state::PRELOAD;
 use crate::Kind;
+use crate::format::loading::Library;
 use crate::format::programs::{Project, Tool};
-use crate::format::unseen;
-use crate::format::variables::{self, LEAVE_OUT, OUT};
+use crate::format::run_record::{Cause, RunRecord};
+use crate::format::variables::{self, DEFER, LEAVE_OUT};
 use crate::recorder::entry::cuda;
 use crate::recorder::runtime::mode::{self, Mode};
 use crate::recorder::runtime::{guard, settings};
@@ -25,16 +25,21 @@ static CONSTRUCTOR: extern "C" fn() = loaded;
 extern "C" fn loaded() {
     let is_recording = settle().is_recording();
     guard::run(|| {
-        if tool(&project()?) == Some(Tool::Builder) {
+        let library = loader::holding(loader::our_address(), |it| it.describe().path)?;
+        PRELOAD.library.set(Library::at(CString::new(library).ok()?.into())).ok()
+    });
+    guard::run(|| {
+        let project = project()?;
+        let tool = tool(&project);
+        if tool == Some(Tool::Builder) {
             // What a compiler or a build script starts is no test either.
             glibc::remove_variable(variables::PRELOAD);
-        } else {
-            let list = unseen::path_beside(&path(OUT)?).into_os_string().into_vec();
-            let library = loader::holding((loaded as *const ()).addr(), |it| it.describe().path)?;
-            let (list, library) = (CString::new(list).ok()?, CString::new(library).ok()?);
-            PRELOAD.children.set(Children { list, library }).ok()?;
         }
-        Some(())
+        // While a runner lives, it may start more programs.
+        let record = RunRecord::open(&path(DEFER)?, tool == Some(Tool::Runner)).ok()?;
+        let program = std::env::current_exe().ok()?;
+        record.take_back(Cause::Unknown, program.file_name()?.as_encoded_bytes());
+        (tool != Some(Tool::Builder)).then(|| PRELOAD.run.set((record, project)).ok())?
     });
     if is_recording {
         admit_another_malloc();
@@ -53,6 +58,7 @@ pub fn settle() -> Mode {
     });
     if lifecycle::start_once(is_wanted == Some(true)) {
         guard::run(|| process::call_at_exit(admit_missing_capture).ok());
+        glibc::call_at_quick_exit(lifecycle::at_exit);
         super::environment::start();
     }
     mode::get()
@@ -68,14 +74,16 @@ fn project() -> Option<Project> {
 }
 
 fn tool(project: &Project) -> Option<Tool> {
-    // Cargo gives this variable to build scripts alone.
-    if path(c"CARGO_CFG_TARGET_ARCH").is_some() {
+    let program = loader::program_path();
+    // Cargo gives this variable to build scripts, but one may pass it on to the tests.
+    let name = program.file_name()?.to_string_lossy().replace('_', "-");
+    if name.starts_with("build-script-") && path(c"CARGO_CFG_TARGET_ARCH").is_some() {
         return Some(Tool::Builder);
     }
     let parent = format!("/proc/{}/exe", std::os::unix::process::parent_id());
     let is_parent_a_tool =
         || std::fs::read_link(parent).is_ok_and(|it| project.tool(&it).is_some());
-    match project.tool(&std::env::current_exe().ok()?)? {
+    match project.tool(&program)? {
         Tool::Utility if !is_parent_a_tool() => None,
         tool => Some(tool),
     }

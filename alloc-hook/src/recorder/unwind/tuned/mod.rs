@@ -158,7 +158,7 @@ unsafe fn by_search(start: usize) -> Option<End> {
 
 #[inline(never)]
 unsafe fn recognise_through_dlopen(tag: u64, start: usize) -> u32 {
-    let unloads = loader::known_unloads().or_else(|| guard::run(|| Some(loader::unloads())));
+    let unloads = loader::known_unloads().or_else(|| guard::run(loader::unloads));
     let Some(index) = unloads.filter(|&count| count < MOST_UNLOADS as u64) else { return 0 };
     let known = TUNED.loaded.get(index as u32);
     let known = known.or_else(|| guard::run(|| TUNED.loaded.make(index as u32)));
