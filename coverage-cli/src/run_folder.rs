@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
@@ -172,7 +173,13 @@ fn name(path: &Path) -> String {
 
 /// A process holds a lock on its journal, and `run` one on its folder, for as long as they live.
 pub fn is_locked(path: &Path) -> bool {
-    File::open(path).is_ok_and(|it| matches!(it.try_lock(), Err(TryLockError::WouldBlock)))
+    let is_held =
+        || File::open(path).is_ok_and(|it| matches!(it.try_lock(), Err(TryLockError::WouldBlock)));
+    // Another command that asks the same holds it for a moment.
+    is_held() && {
+        std::thread::sleep(Duration::from_millis(2));
+        is_held()
+    }
 }
 
 pub fn read_journals(paths: &[PathBuf]) -> Result<Vec<Journal>> {

@@ -65,7 +65,12 @@ impl Library {
     }
 
     fn obstacle(&self, program: &File) -> Option<Cause> {
-        let Some(library) = open(&self.path) else { return Some(Cause::Unreachable) };
+        // `access` leaves out the capabilities that a process loses as it starts another program.
+        // SAFETY: the path ends in NUL.
+        let may_read = unsafe { libc::access(self.path.as_ptr(), libc::R_OK) } == 0;
+        let Some(library) = open(&self.path).filter(|_| may_read) else {
+            return Some(Cause::Unreachable);
+        };
         let loader = match loader_of(program) {
             Ok(loader) if identity(&loader) == self.loader => return None,
             Ok(loader) => loader,

@@ -53,7 +53,10 @@ impl Project {
         let untargeted = unversioned.rsplit_once("-gnu-").or(unversioned.rsplit_once("-musl-"));
         match name {
             _ if self.left_out.iter().any(|known| known == name) => Some(Tool::LeftOut),
-            _ if holds(&self.root, program) => None,
+            // pip installs tools such as CTest, perhaps in a folder of the project.
+            _ if holds(&self.root, program) && !program.iter().any(|it| it == "site-packages") => {
+                None
+            }
             _ if is_in(BUILDERS, untargeted.map_or(unversioned, |(_, tool)| tool)) => {
                 Some(Tool::Builder)
             }

@@ -13,6 +13,8 @@ use super::collector::Collector;
 use super::csv::{self, Found};
 use crate::console;
 
+/// A smaller file gets no progress bar.
+const QUICK: u64 = 64 << 10;
 /// A recording expands about 40 times, and gzip can do a thousand.
 const MOST_EXPANSION: u64 = 200;
 const ALWAYS_EXPANDED: u64 = 256 << 20;
@@ -31,7 +33,11 @@ pub fn read_csv(path: &Path, journals: &[PathBuf], collector: &mut Collector) ->
     if about.is_dir() {
         return Err(anyhow!("{} is a folder; name the CSV files in it", path.display()));
     }
-    let bytes = console::progress("reading", about.len()).wrap_read(file);
+    let progress = match about.len() {
+        ..QUICK => indicatif::ProgressBar::hidden(),
+        length => console::progress("reading", length),
+    };
+    let bytes = progress.wrap_read(file);
     if !is_gzip(path) || about.len() == 0 {
         return csv::read(bytes, path, journals, collector);
     }

@@ -86,7 +86,7 @@ fn wait_for_start() {
 }
 
 fn start() -> Option<()> {
-    health::note_stderr();
+    health::note_process();
     let settings = settings::get();
     unwind::choose(settings.unwinder);
     if settings.plan.is_some() {

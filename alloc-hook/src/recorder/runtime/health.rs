@@ -22,6 +22,8 @@ struct Health {
     /// The file that was stderr at the start.
     stderr: OnceLock<Option<(libc::dev_t, libc::ino_t)>>,
     is_forked_child: AtomicBool,
+    /// False in any child with memory of its own, even one that ran no fork handler.
+    is_original: OnceLock<Option<&'static AtomicBool>>,
 }
 
 /// Lasts as long as the process. It takes no lock, so it can be told of a fault under any.
@@ -31,9 +33,12 @@ static HEALTH: Health = Health {
     has_warned: AtomicBool::new(false),
     stderr: OnceLock::new(),
     is_forked_child: AtomicBool::new(false),
+    is_original: OnceLock::new(),
 };
 
-pub fn note_stderr() {
+/// Call it as the recorder starts.
+pub fn note_process() {
+    HEALTH.is_original.get_or_init(process::flag_that_fork_clears);
     HEALTH.stderr.get_or_init(process::stderr_identity);
 }
 
@@ -86,6 +91,13 @@ pub extern "C" fn forked_child() {
 }
 
 pub fn is_forked_child() -> bool {
+    // After `_Fork` or a raw `clone`, the first sign is that the child has something new to record.
+    if HEALTH.is_original.get().is_some_and(|it| it.is_some_and(|it| !it.load(Relaxed)))
+        && mode::stop()
+    {
+        forked_child();
+        mark(Loss::ForkedChild);
+    }
     HEALTH.is_forked_child.load(Relaxed)
 }
 

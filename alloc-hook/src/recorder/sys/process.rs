@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::AtomicBool;
 use std::{io, ptr};
 
 use crate::preloaded::IS_LIBRARY;
@@ -97,6 +98,17 @@ pub fn call_with_exit_status(handler: extern "C" fn(c_int, usize)) -> io::Result
     }
     #[cfg(not(target_env = "gnu"))]
     Ok(_ = handler)
+}
+
+/// A flag that is set, and that the kernel clears in a child. `None` before Linux 4.14.
+pub fn flag_that_fork_clears() -> Option<&'static AtomicBool> {
+    let page = Box::leak(Box::new(memmap2::MmapMut::map_anon(1).ok()?));
+    page[0] = 1;
+    // SAFETY: the mapping is leaked, and its one byte is used only as this flag.
+    unsafe {
+        let is_cleared = libc::madvise(page.as_mut_ptr().cast(), 1, libc::MADV_WIPEONFORK) == 0;
+        is_cleared.then(|| AtomicBool::from_ptr(page.as_mut_ptr().cast()))
+    }
 }
 
 pub fn call_in_forked_child(handler: extern "C" fn()) -> io::Result<()> {

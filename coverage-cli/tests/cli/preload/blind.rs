@@ -147,6 +147,7 @@ fn each_way_to_start_a_child_or_load_a_library_unseen_is_named() {
             case 'u': if (!fork()) _exit(setuid(65534) || execl("/bin/sh", "sh", "-c", "", NULL)); break;
             case 'a': if (!vfork()) execveat(open("bin", O_RDONLY), "kid", kid, none, 0), _exit(1); break;
             case 'd': if (!fork()) usleep(200000), free(malloc(9)); return 0;
+            case 'r': if (!_Fork()) free(malloc(9)), _exit(0); break;
             case 'c':
                 posix_spawn_file_actions_init(&actions);
                 posix_spawn_file_actions_addchdir_np(&actions, "bin");
@@ -167,6 +168,7 @@ fn each_way_to_start_a_child_or_load_a_library_unseen_is_named() {
         ("c", kid),
         ("m", "libm.so.6 was loaded with dlmopen"),
         ("d", "a forked child allocated"),
+        ("r", "a forked child allocated"),
     ];
     let is_root = std::fs::metadata(sandbox.path("app")).unwrap().uid() == 0;
     cases.extend(is_root.then_some(("u", "started as another user")));
