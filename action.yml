@@ -37,6 +37,9 @@ runs:
       shell: bash
       # From the action's own folder, and with stable Rust, so that the project's toolchain and Cargo settings do not apply.
       working-directory: ${{ github.action_path }}
+      env:
+        # A folder of its own, so that the toolchains which build the project stay as they are.
+        RUSTUP_HOME: ${{ runner.temp }}/retry-coverage-rustup
       run: |
         ! command -v rustup || rustup toolchain install stable --profile minimal --no-self-update
         RUSTUP_TOOLCHAIN=stable cargo install --locked --path coverage-cli --root "$RUNNER_TEMP/retry-coverage"

@@ -29,19 +29,6 @@ pub fn with_arguments(canonical: &str, header: &str) -> String {
     }
 }
 
-/// `Col<io::Error>::get` for `db::Col<io::Error>::get`, as [`with_arguments`] names an inlined function.
-pub fn without_modules(function: &str) -> String {
-    let Some((owner, method)) = function.rsplit_once("::") else { return function.to_owned() };
-    let last = |path: &str| {
-        let (path, arguments) = path.split_at(path.find(['<', '[', '(']).unwrap_or(path.len()));
-        format!("{}{arguments}", path.rsplit("::").next().unwrap_or(path))
-    };
-    match sides(owner) {
-        (on, Some(name)) => format!("<{} as {}>::{method}", last(on), last(name)),
-        (on, None) => format!("{}::{method}", last(on)),
-    }
-}
-
 /// The type, and the trait if there is one.
 fn sides(header: &str) -> (&str, Option<&str>) {
     let inner = header.strip_prefix('<').and_then(|inner| inner.strip_suffix('>'));
@@ -81,6 +68,5 @@ mod tests {
             "<db::Out as core::convert::From<u8>>::from"
         );
         assert_eq!(with_arguments("get", "Col<i32>"), "Col<i32>::get");
-        assert_eq!(without_modules("db::Col<io::Error>::get"), "Col<io::Error>::get");
     }
 }

@@ -1,5 +1,5 @@
 # Copy to .github/workflows/retry-coverage.yml.
-# The command is built with stable Rust and outside the checkout, so your pinned toolchain does not apply to it.
+# The command is built outside the checkout, with a stable Rust of its own. Your toolchains are neither used nor changed.
 name: Retry coverage
 
 on:
@@ -32,9 +32,10 @@ jobs:
       - uses: taiki-e/install-action@v2
         with:
           tool: cargo-nextest
-      - run: rustup toolchain install stable --profile minimal --no-self-update
-      - run: cargo +stable install --locked --git "$CLI_GIT" retry-coverage-cli
-        working-directory: ${{ runner.temp }}
+      - run: |
+          cd "$RUNNER_TEMP" && export RUSTUP_HOME="$RUNNER_TEMP/rustup"
+          rustup toolchain install stable --profile minimal --no-self-update
+          cargo +stable install --locked --git "$CLI_GIT" retry-coverage-cli
       - run: >-
           retry-coverage run -o "shard-$SHARD.csv.gz" --
           cargo nextest run --workspace --partition "count:$SHARD/$SHARDS"
@@ -56,9 +57,10 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - run: rustup toolchain install stable --profile minimal --no-self-update
-      - run: cargo +stable install --locked --git "$CLI_GIT" retry-coverage-cli
-        working-directory: ${{ runner.temp }}
+      - run: |
+          cd "$RUNNER_TEMP" && export RUSTUP_HOME="$RUNNER_TEMP/rustup"
+          rustup toolchain install stable --profile minimal --no-self-update
+          cargo +stable install --locked --git "$CLI_GIT" retry-coverage-cli
       - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
@@ -85,9 +87,10 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - run: rustup toolchain install stable --profile minimal --no-self-update
-      - run: cargo +stable install --locked --git "$CLI_GIT" retry-coverage-cli
-        working-directory: ${{ runner.temp }}
+      - run: |
+          cd "$RUNNER_TEMP" && export RUSTUP_HOME="$RUNNER_TEMP/rustup"
+          rustup toolchain install stable --profile minimal --no-self-update
+          cargo +stable install --locked --git "$CLI_GIT" retry-coverage-cli
       - uses: actions/download-artifact@v8
         with:
           pattern: shard-*

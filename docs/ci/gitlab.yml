@@ -5,9 +5,9 @@
     # Replace with the Git address that you take retry-coverage from.
     CLI_GIT: https://example.com/retry-coverage.git
   before_script:
-    # With stable Rust and outside the checkout, so that your pinned toolchain does not apply.
-    - rustup toolchain install stable --profile minimal --no-self-update
-    - (cd / && cargo +stable install --locked --git "$CLI_GIT" retry-coverage-cli)
+    # Outside the checkout and with a stable Rust of its own. Your toolchains are neither used nor changed.
+    - RUSTUP_HOME=/tmp/rustup rustup toolchain install stable --profile minimal --no-self-update
+    - (cd / && RUSTUP_HOME=/tmp/rustup cargo +stable install --locked --git "$CLI_GIT" retry-coverage-cli)
 
 retry-coverage-record:
   extends: .retry-coverage
@@ -15,7 +15,7 @@ retry-coverage-record:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "schedule"
   parallel: 2
   script:
-    - (cd / && cargo +stable install --locked cargo-nextest)
+    - (cd / && RUSTUP_HOME=/tmp/rustup cargo +stable install --locked cargo-nextest)
     - >-
       retry-coverage run -o "shard-$CI_NODE_INDEX.csv.gz" --
       cargo nextest run --workspace --partition "count:$CI_NODE_INDEX/$CI_NODE_TOTAL"

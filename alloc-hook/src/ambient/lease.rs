@@ -29,9 +29,8 @@ impl Lease {
     /// It allocates, through `make_block`, only if many are running at once.
     pub fn begin(make_block: impl Fn(usize) -> Box<[AtomicU64]>) -> Self {
         let take = |slot: &'static AtomicU64| {
-            let free =
-                slot.fetch_update(AcqRel, Acquire, |it| (it % 2 == 0).then_some(it + 1)).ok()?;
-            Some(Self { slot: Some(slot), number: free + 1 })
+            let was = slot.fetch_or(1, AcqRel);
+            was.is_multiple_of(2).then_some(Self { slot: Some(slot), number: was + 1 })
         };
         let start = NEXT.fetch_add(1, AcqRel);
         let later = BLOCKS.iter().zip(1..).map(|(block, doublings)| {

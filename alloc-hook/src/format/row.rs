@@ -51,7 +51,7 @@ named!(Status:
     Together "together", Ran "ran", Source "source",
     Resident "resident", Impl "impl", Survived "survived", LastRefusal "last_refusal",
     HeldThen "held_then", Entered "entered", Splits "splits", Retries "retries",
-    Preloaded "preloaded", BuiltIn "built_in", RanAt "ran_at",
+    Preloaded "preloaded", BuiltIn "built_in", RanAt "ran_at", Commit "commit",
 );
 
 // What a failed request does to its caller, from best to worst.
@@ -80,6 +80,7 @@ impl Status {
                 | Self::HeldThen
                 | Self::BuiltIn
                 | Self::RanAt
+                | Self::Commit
         )
     }
 }

@@ -117,8 +117,10 @@ impl RunRecord {
     }
 
     pub fn take_back(&self, cause: Cause, name: &[u8]) {
-        let lower = |slot: &Slot| slot.count.fetch_update(SeqCst, SeqCst, |it| it.checked_sub(1));
-        self.slot(cause, name, false).map(lower);
+        let Some(Slot { count, .. }) = self.slot(cause, name, false) else { return };
+        while let seen @ 1.. = count.load(SeqCst)
+            && count.compare_exchange(seen, seen - 1, SeqCst, SeqCst).is_err()
+        {}
     }
 
     /// A name is cut at [`NAME_BYTES`], and is empty if it is not known.

@@ -148,7 +148,11 @@ fn an_exit_from_a_signal_handler_is_prompt_and_leaves_the_journal() {
         });
     };
     on_both_unwinders(body, |child| {
-        child.run();
-        assert!(has_request_of(&journal_of(child), 4321));
+        let run = child.run();
+        // Under the preload library, the tests turn a finished journal into rows.
+        match child.path("out.csv").exists() {
+            true => assert!(run.rows().filter(|row| row.max_bytes == Some(4321)).totals().0 > 0),
+            false => assert!(has_request_of(&journal_of(child), 4321)),
+        }
     });
 }

@@ -5,7 +5,7 @@
 
 #[path = "../../src/exit.rs"]
 mod exit;
-#[path = "../../src/files.rs"]
+#[path = "../../src/files/text.rs"]
 mod files;
 #[path = "../../src/model/mod.rs"]
 mod model;

@@ -167,11 +167,6 @@ impl<'a> Analysis<'a> {
         self.sites.iter().chain(&self.aborts).chain(leaks).chain(&self.tests).chain(of_tests)
     }
 
-    /// Every site that a baseline can accept.
-    pub fn gated(&self) -> impl Iterator<Item = &Site<'a>> + Clone {
-        self.listed().chain(&self.unknown_in_scope)
-    }
-
     /// Whether something is left out of the shares for being test code.
     pub fn is_apart(&self, in_test: bool) -> bool {
         in_test && !self.include_tests

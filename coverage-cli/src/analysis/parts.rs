@@ -49,8 +49,9 @@ impl<'a> Part<'a> {
 impl<'a> Analysis<'a> {
     /// Each line of the site with each function that it calls to allocate, in the order of the
     /// source. That function's name is short, so that it is the same in any build.
-    pub fn calls(&self, site: &Site<'a>) -> Vec<Part<'a>> {
+    pub fn calls(&self, site: &Site<'a>, is_wanted: impl Fn(&Member<'_>) -> bool) -> Vec<Part<'a>> {
         self.parts(site, |member| {
+            is_wanted(member).then_some(())?;
             let inner = member.stack.frames[..member.depth].iter().rev();
             let callee =
                 inner.map(|id| self.names[id.index()].as_str()).find(|name| !name.is_empty());
@@ -59,8 +60,13 @@ impl<'a> Analysis<'a> {
     }
 
     /// Each line of the product that calls the site.
-    pub fn callers(&self, site: &Site<'a>) -> Vec<Part<'a>> {
+    pub fn callers(
+        &self,
+        site: &Site<'a>,
+        is_wanted: impl Fn(&Member<'_>) -> bool,
+    ) -> Vec<Part<'a>> {
         self.parts(site, |member| {
+            is_wanted(member).then_some(())?;
             let is_caller = |id: &&FrameId| {
                 let name = &self.names[id.index()];
                 !matches!(self.owners[id.index()], Owner::Other | Owner::System)
@@ -71,6 +77,16 @@ impl<'a> Analysis<'a> {
             (!self.is_apart(self.run.is_test[id.index()]))
                 .then(|| (id, short(&self.names[id.index()])))
         })
+    }
+
+    /// The frames of a stack that are the user's, from its site outward, each with its function.
+    pub fn own_frames<'s>(
+        &'s self,
+        member: &Member<'s>,
+    ) -> impl Iterator<Item = (FrameId, &'s str)> {
+        let own = member.stack.frames[member.depth..].iter();
+        let own = own.filter(|id| !matches!(self.owners[id.index()], Owner::Other | Owner::System));
+        own.map(|&id| (id, self.names[id.index()].as_str()))
     }
 
     fn parts(

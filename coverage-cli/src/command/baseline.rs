@@ -45,8 +45,9 @@ impl Args {
         let real = self.output.canonicalize().unwrap_or_else(|_| self.output.clone());
         let _lock = files::lock_folder(files::folder_of(&real))?;
         let baseline = Baseline::read_or_new(&self.output)?;
+        let edits = baseline.edits(&self.output, &analysis)?;
         let Outcome { objections, lacks, .. } =
-            Outcome::of(&analysis, Some(&baseline), None, Limits::default());
+            Outcome::of(&analysis, Some((&baseline, &edits)), None, Limits::default());
         let could_lose =
             !self.partial && (!baseline.sites.is_empty() || !baseline.suite.kinds.is_empty());
         let name = self.output.display();
@@ -65,7 +66,7 @@ impl Args {
         // Under RETRY_COVERAGE_MIN_SIZE, a site that is not seen may only be small.
         let keeps_all = self.partial || !self.prune && !data.skipped.is_empty();
         let Rewritten { text, sites, added, removed, kept } =
-            rewrite(&baseline, &analysis, keeps_all)?;
+            rewrite(&baseline, &analysis, &edits, keeps_all)?;
         files::write_text(&self.output, &text)?;
         console::print(&format!(
             "{} accepts {}: {added} added, {removed} removed, {kept} kept though not seen\n",

@@ -40,7 +40,7 @@ impl Args {
             Analysis::new(&old, &self.options, settings)?,
             Analysis::new(&new, &self.options, settings)?,
         );
-        let changes = diff::changes(&old, &new, self.growth, settings.check);
+        let changes = diff::changes(&old, &new, self.growth, settings.check)?;
         console::print(&changes.terminal())?;
         flamegraphs::write_diff(&old, &new, changes.is_in_doubt, &self.output)?;
         console::print(&format!(

@@ -62,12 +62,12 @@ impl Args {
             let mut earlier = earlier.into();
             self.options.cover([&mut earlier], settings)?;
             let growth = diff::GROWTH.parse().map_err(anyhow::Error::msg)?;
-            Ok(diff::changes(
+            diff::changes(
                 &Analysis::new(&earlier, &self.options, settings)?,
                 &analysis,
                 growth,
                 settings.check,
-            ))
+            )
         };
         let Published { id, badge, alerts, entrance, runs } = publish::add_run(
             &self.site,

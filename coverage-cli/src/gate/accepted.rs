@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Class, Processes};
 use retry_coverage::Kind;
 use retry_coverage::format::row::OnFailure;
 use retry_coverage::format::{KINDS, kind_named};
 use serde::{Deserialize, Deserializer, de};
 
+use super::source::Source;
 use crate::analysis::Analysis;
+use crate::analysis::parts::Part;
 use crate::analysis::site::Site;
+use crate::model::{Class, Processes};
 use crate::settings::written;
 
 #[derive(Debug, Deserialize)]
@@ -21,12 +23,9 @@ pub struct Accepted {
     #[serde(default = "uncovered", deserialize_with = "status")]
     pub status: Class,
     pub file: Option<String>,
-    /// For each function that the site calls to allocate, the high-water mark of each line that does.
-    /// `None` in an entry from format 1, whose lines and callers are then not judged.
-    pub calls: Option<BTreeMap<String, Vec<u64>>>,
-    /// Those of `calls` whose failure reaches the site, on every line.
+    /// An entry without any, as in format 1, accepts every line and every caller.
     #[serde(default)]
-    pub fallible: BTreeSet<String>,
+    pub lines: Vec<Line>,
     /// The bytes allocated through each function of the product that calls the site.
     #[serde(default)]
     pub callers: BTreeMap<String, u64>,
@@ -35,21 +34,52 @@ pub struct Accepted {
     #[serde(default, deserialize_with = "written::some")]
     pub max_bytes: Option<u64>,
     pub reason: Option<String>,
+    /// Format 2 has these two in place of `lines`: the high-water marks of each call's lines, and
+    /// the calls that return or throw.
+    #[serde(default)]
+    calls: BTreeMap<String, Vec<u64>>,
+    #[serde(default)]
+    fallible: BTreeSet<String>,
+}
+
+/// One line's calls of one function that allocates. A figure of `None` is unknown.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Line {
+    pub call: String,
+    /// From [`Text::mark`](super::source::Text::mark).
+    pub text: Option<String>,
+    pub count: Option<u64>,
+    pub bytes: Option<u64>,
+    pub largest: Option<u64>,
+    /// Whether a failure returns or throws.
+    #[serde(default)]
+    pub fallible: bool,
+}
+
+impl Line {
+    pub fn of(part: &Part<'_>, source: Option<&Source>) -> Self {
+        let text = || Some(source?.text(&source?.path(part.file?)?)?.mark(part.line?));
+        Self {
+            call: part.name.clone(),
+            text: text(),
+            count: Some(part.numbers.count),
+            bytes: part.total(),
+            largest: part.numbers.max_bytes,
+            fallible: part.on_failure <= OnFailure::Throws,
+        }
+    }
 }
 
 impl Accepted {
-    pub fn of<'a>(site: &Site<'a>, analysis: &Analysis<'a>) -> Self {
-        let (mut calls, mut callers) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, u64>::new());
-        let mut may_abort = BTreeSet::new();
-        for call in analysis.calls(site) {
-            may_abort.extend((call.on_failure > OnFailure::Throws).then(|| call.name.clone()));
-            calls.entry(call.name).or_default().push(call.numbers.most_bytes.unwrap_or(0));
-        }
-        for caller in analysis.callers(site) {
+    pub fn of<'a>(site: &Site<'a>, analysis: &Analysis<'a>, source: Option<&Source>) -> Self {
+        let is_gated = !matches!(site.status, Class::InScope | Class::Leaked);
+        let mut callers = BTreeMap::<_, u64>::new();
+        for caller in analysis.callers(site, |_| is_gated) {
             let total = caller.total().unwrap_or(0);
             callers
                 .entry(caller.name)
-                .and_modify(|sum| *sum = sum.saturating_add(total))
+                .and_modify(|it| *it = it.saturating_add(total))
                 .or_insert(total);
         }
         Self {
@@ -57,13 +87,28 @@ impl Accepted {
             function: site.function.clone(),
             status: site.status,
             file: site.file().map(str::to_owned),
-            fallible: calls.keys().filter(|&name| !may_abort.contains(name)).cloned().collect(),
-            calls: (site.status != Class::Leaked).then_some(calls),
-            callers: if site.status == Class::Leaked { BTreeMap::new() } else { callers },
+            lines: analysis.calls(site, |_| true).iter().map(|it| Line::of(it, source)).collect(),
+            callers,
             // A mere bound would make the next true figure look like growth.
-            most_bytes: site.numbers.most_bytes.filter(|_| !site.high_water_is_bound()),
-            max_bytes: site.numbers.max_bytes,
+            most_bytes: site.numbers.most_bytes.filter(|_| is_gated && !site.high_water_is_bound()),
+            max_bytes: site.numbers.max_bytes.filter(|_| site.status != Class::InScope),
             reason: None,
+            calls: BTreeMap::new(),
+            fallible: BTreeSet::new(),
+        }
+    }
+
+    /// Turns what format 2 says of its lines into `lines`.
+    pub fn migrate(&mut self) {
+        for (call, marks) in std::mem::take(&mut self.calls) {
+            let fallible = self.fallible.contains(&call);
+            let line = |most| Line {
+                call: call.clone(),
+                largest: Some(most),
+                fallible,
+                ..Line::default()
+            };
+            self.lines.extend(marks.into_iter().map(line));
         }
     }
 }
@@ -122,11 +167,10 @@ fn uncovered() -> Class {
 
 fn status<'de, D: Deserializer<'de>>(input: D) -> Result<Class, D::Error> {
     let name = String::deserialize(input)?.trim().to_lowercase().replace(' ', "_");
-    let known =
-        Class::ALL.into_iter().find(|&class| class != Class::InScope && class.name() == name);
+    let known = Class::ALL.into_iter().find(|class| class.name() == name);
     known.ok_or_else(|| {
         de::Error::custom(
-            "expected uncovered, leaked, covered, aborts_in_scope or unknown_in_scope",
+            "expected uncovered, leaked, covered, in_scope, aborts_in_scope or unknown_in_scope",
         )
     })
 }

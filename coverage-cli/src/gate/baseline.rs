@@ -4,21 +4,25 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use crate::model::Class;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use toml_edit::DocumentMut;
 
 use super::accepted::{Accepted, KindName, Suite};
+use super::edits::Edits;
+use super::source::{Source, Summary};
 use crate::analysis::Analysis;
+use crate::analysis::site::Site;
 use crate::files;
+use crate::model::Class;
+use crate::project::git::git;
 use crate::settings::written;
 
-pub(super) const FORMAT: i64 = 2;
+pub(super) const FORMAT: i64 = 3;
 const NEW: &str = "\
 # The sites that `retry-coverage check` accepts. `retry-coverage baseline` writes this file again,
 # and keeps comments and each `reason = \"...\"` that you add to a site.
-format = 2
+format = 3
 ";
 
 #[derive(Deserialize)]
@@ -34,6 +38,8 @@ struct Stored {
     tests: usize,
     #[serde(default, deserialize_with = "written::value")]
     preloaded: bool,
+    commit: Option<String>,
+    source: Option<[String; 2]>,
     #[serde(default)]
     site: Vec<Accepted>,
 }
@@ -42,6 +48,15 @@ pub struct Baseline {
     pub(super) document: DocumentMut,
     pub suite: Suite,
     pub sites: Vec<Accepted>,
+    commit: Option<String>,
+    summary: Option<Summary>,
+}
+
+/// The product's sites, the best protected first, and all leaks.
+pub fn compared<'a, 'b>(analysis: &'b Analysis<'a>) -> impl Iterator<Item = &'b Site<'a>> {
+    let Analysis { in_scope, aborts, sites, unknown_in_scope, leaks, .. } = analysis;
+    let in_scope = in_scope.iter().filter(|site| !analysis.is_apart(site.in_test));
+    in_scope.chain(aborts).chain(sites).chain(unknown_in_scope).chain(leaks)
 }
 
 impl Baseline {
@@ -59,10 +74,33 @@ impl Baseline {
     }
 
     /// The baseline that a run would give, without its file.
-    pub fn of(analysis: &Analysis<'_>) -> Self {
-        let sites =
-            analysis.sites.iter().chain(&analysis.aborts).map(|site| Accepted::of(site, analysis));
-        Self { document: DocumentMut::new(), suite: Suite::of(analysis), sites: sites.collect() }
+    pub fn of(analysis: &Analysis<'_>, source: Option<&Source>) -> Self {
+        let sites = compared(analysis).map(|site| Accepted::of(site, analysis, source)).collect();
+        Self {
+            document: DocumentMut::new(),
+            suite: Suite::of(analysis),
+            sites,
+            commit: None,
+            summary: None,
+        }
+    }
+
+    pub fn has_summary(&self, summary: Summary) -> bool {
+        self.summary == Some(summary) && self.commit.is_some()
+    }
+
+    pub fn knows_source(&self) -> bool {
+        self.summary.is_some()
+    }
+
+    /// What was edited since the baseline at `path` was made. That may have been before a commit of
+    /// its source, or on a branch that was then squashed, so the commits that changed it are tried too.
+    pub fn edits(&self, path: &Path, analysis: &Analysis<'_>) -> Result<Edits> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let log = git(files::folder_of(path), &["log", "-3", "--format=%H", "--", &name])
+            .unwrap_or_default();
+        let commits = self.commit.iter().cloned().chain(log.lines().map(str::to_owned));
+        Edits::since_summary(self.summary, &Vec::from_iter(commits), analysis)
     }
 
     fn read_if_there(path: &Path) -> Result<Option<Self>> {
@@ -86,8 +124,11 @@ impl Baseline {
             format <= FORMAT,
             "format {format} is from a later release; upgrade retry-coverage-cli"
         );
-        let Stored { format, kinds, programs, tests, preloaded, site: sites } =
+        let Stored { format, kinds, programs, tests, preloaded, commit, source, site: mut sites } =
             toml::from_str(text)?;
+        sites.iter_mut().for_each(Accepted::migrate);
+        let sums = source.map(|sums| sums.map(|sum| u32::from_str_radix(&sum, 16).ok()));
+        let summary = sums.and_then(|[product, tests]| Some([product?, tests?]));
         // Format 1 has no `kinds`, so there its sites say which ran.
         let of_sites = sites.iter().filter(|site| format == 1 && site.status == Class::Uncovered);
         let kinds =
@@ -96,6 +137,8 @@ impl Baseline {
             document,
             suite: Suite { kinds, programs, tests, is_preloaded: preloaded },
             sites,
+            commit,
+            summary,
         })
     }
 }

@@ -1,20 +1,22 @@
 //! One thing that has changed for the worse.
 
-use crate::model::Class;
-
+use super::accepted::Line;
 use crate::analysis::parts::Part;
 use crate::analysis::site::Site;
+use crate::model::Class;
 use crate::site_name;
 use crate::words::size;
 
+#[derive(Clone, Copy)]
 pub enum Change {
     NewSite,
-    /// With the other lines that could as well be the new one.
-    NewLine(Vec<u32>),
+    NewLine,
     NewCaller,
-    /// With the baseline's `most_bytes`.
+    LeftScope,
+    NoLongerFallible,
+    /// With the earlier `most_bytes`.
     HoldsMore(u64),
-    /// With the baseline's `max_bytes`.
+    /// With the earlier `max_bytes`.
     AsksForMore(u64),
 }
 
@@ -23,52 +25,45 @@ pub struct Finding<'a> {
     pub change: Change,
     /// The line to blame, and what was allocated through it.
     pub part: Part<'a>,
+    /// The figures of what it takes the place of.
+    pub before: Option<Line>,
 }
 
 impl<'a> Finding<'a> {
     pub fn at_site(site: &'a Site<'a>, change: Change) -> Self {
-        Self { site, change, part: Part::whole(site) }
+        Self { site, change, part: Part::whole(site), before: None }
     }
 
     pub fn title(&self) -> String {
-        let Site { kind, status, numbers, .. } = self.site;
+        let Site { kind, status, .. } = self.site;
+        let (name, numbers) = (&self.part.name, self.part.numbers);
         let site = match status {
             Class::AbortsInScope => format!("{kind} site that aborts in a scope"),
             Class::UnknownInScope => format!("{kind} site that may abort in a scope"),
             _ => format!("{} {kind} site", status.name()),
         };
+        let grew = |what, before, now| {
+            format!("{kind} site's {what} grew from {} to {}", size(before), size(now))
+        };
         match self.change {
             Change::NewSite => format!("new {site}"),
-            Change::NewLine(_) => format!("new call of {} in the {site}", self.part.name),
-            Change::NewCaller => format!("{} is a new caller of the {site}", self.part.name),
-            Change::HoldsMore(before) => {
-                format!(
-                    "{kind} site's high-water mark grew from {} to {}",
-                    size(before),
-                    size(numbers.most_bytes)
-                )
+            Change::NewLine if self.before.as_ref().is_some_and(|it| it.call == *name) => {
+                format!("larger call of {name} in the {site}")
             }
-            Change::AsksForMore(before) => {
-                format!(
-                    "{kind} site's largest allocation grew from {} to {}",
-                    size(before),
-                    size(numbers.max_bytes)
-                )
-            }
+            Change::NewLine => format!("new call of {name} in the {site}"),
+            Change::NewCaller => format!("{name} is a new caller of the {site}"),
+            Change::LeftScope => format!("{kind} allocation that has lost its scope"),
+            Change::NoLongerFallible => format!(
+                "new call of {name}, which aborts where a {kind} allocation returned an error"
+            ),
+            Change::HoldsMore(before) => grew("high-water mark", before, numbers.most_bytes),
+            Change::AsksForMore(before) => grew("largest allocation", before, numbers.max_bytes),
         }
     }
 
     /// Empty if it is not known.
     pub fn place(&self) -> String {
-        let place = site_name::place(self.part.file, self.part.line);
-        match &self.change {
-            Change::NewLine(look_alikes) if !look_alikes.is_empty() => {
-                let look_alikes =
-                    Vec::from_iter(look_alikes.iter().map(u32::to_string)).join(" or ");
-                format!("{place}, or line {look_alikes}, which is just like it")
-            }
-            _ => place,
-        }
+        site_name::place(self.part.file, self.part.line)
     }
 
     pub fn is_growth(&self) -> bool {

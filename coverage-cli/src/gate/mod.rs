@@ -1,13 +1,16 @@
-//! Judging a run: against a baseline, against a Git revision, and against thresholds.
+//! Judging a run: against an earlier one, against Git's hunks alone, and against thresholds.
+//!
+//! The earlier run is always a [`Baseline`], read from its file or made from a recording.
 
 pub mod accepted;
 pub mod baseline;
-mod changes;
+pub mod edits;
 pub mod evidence;
 mod finding;
+mod harm;
 mod matching;
 pub mod rewrite;
-pub mod since;
+pub mod source;
 mod thresholds;
 
 use std::cmp::Reverse;
@@ -22,8 +25,10 @@ use crate::settings::{Limits, Size, Sort};
 use crate::words::size;
 use accepted::Accepted;
 use baseline::Baseline;
+use edits::{Edit, Edits};
 pub use finding::{Change, Finding};
-use since::NewLines;
+use harm::Rules;
+use matching::Matching;
 use thresholds::Thresholds;
 
 pub struct Outcome<'a> {
@@ -51,17 +56,20 @@ pub struct Outcome<'a> {
     pub hidden: Option<String>,
     /// What `--partial` has excused of those three.
     pub waived: Vec<String>,
+    pub is_partial: bool,
     pub thresholds: Thresholds,
     /// Whether the run saw `malloc` and unedited programs, and the baseline may not have.
     pub baseline_saw_less: bool,
+    /// Whether the product has changed since the baseline, and Git could not say where.
+    pub lacks_history: bool,
 }
 
 impl<'a> Outcome<'a> {
-    /// With neither a baseline nor new lines, uncovered sites are not judged.
+    /// `hunks` has every line that it adds judged. With neither, uncovered sites are not judged.
     pub fn of(
         analysis: &'a Analysis<'a>,
-        baseline: Option<&'a Baseline>,
-        new_lines: Option<&'a NewLines>,
+        before: Option<(&'a Baseline, &Edits)>,
+        hunks: Option<&Edits>,
         limits: Limits,
     ) -> Self {
         let mut outcome = Self {
@@ -70,6 +78,7 @@ impl<'a> Outcome<'a> {
             findings: Vec::new(),
             unknown: Vec::new(),
             baseline_saw_less: false,
+            lacks_history: false,
             excused: Vec::new(),
             known: Vec::new(),
             renamed: Vec::new(),
@@ -80,16 +89,17 @@ impl<'a> Outcome<'a> {
             lacks: Vec::new(),
             hidden: None,
             waived: Vec::new(),
+            is_partial: false,
             thresholds: Thresholds::of(analysis, limits),
         };
-        match baseline {
-            Some(baseline) => outcome.compare(baseline),
+        match before {
+            Some((baseline, edits)) => outcome.compare(baseline, edits),
             None => {
                 let aborts = analysis
                     .aborts
                     .iter()
                     .chain(&analysis.unknown_in_scope)
-                    .filter(|_| new_lines.is_none());
+                    .filter(|_| hunks.is_none());
                 for site in Vec::from_iter(
                     aborts.chain(&analysis.leaks).filter(|it| outcome.is_gated(it.status)),
                 ) {
@@ -97,13 +107,12 @@ impl<'a> Outcome<'a> {
                 }
             }
         }
-        new_lines.inspect(|&lines| outcome.judge_lines(lines));
+        hunks.inspect(|edits| outcome.judge_hunks(edits));
         // Worst first, since GitHub shows only the first ten.
         outcome.findings.sort_by_key(|it| Reverse(Sort::Most.rank(&it.part.numbers)));
         let has_unmet_entries =
-            outcome.known.is_empty() && baseline.is_some_and(|it| !it.suite.kinds.is_empty());
-        outcome.objections =
-            evidence::objections(analysis, new_lines.is_some() || has_unmet_entries);
+            outcome.known.is_empty() && before.is_some_and(|(it, _)| !it.suite.kinds.is_empty());
+        outcome.objections = evidence::objections(analysis, hunks.is_some() || has_unmet_entries);
         outcome
     }
 
@@ -117,25 +126,53 @@ impl<'a> Outcome<'a> {
         }
     }
 
-    fn compare(&mut self, baseline: &'a Baseline) {
+    fn compare(&mut self, baseline: &'a Baseline, edits: &Edits) {
         let (analysis, accepted) = (self.analysis, &baseline.sites);
-        let sites = Vec::from_iter(analysis.gated().filter(|site| self.is_gated(site.status)));
-        let (mut entries, ran) =
-            (matching::entries_for(&sites, accepted), analysis.functions_that_ran());
-        let today = Vec::from_iter(sites.iter().map(|site| Accepted::of(site, analysis)));
-        let renamed = matching::follow_renames(&today, accepted, analysis, &mut entries);
-        self.renamed.extend(
-            renamed.into_iter().filter_map(|at| Some((sites[at], &accepted[entries[at]?]))),
-        );
+        let (matching, ran) =
+            (Matching::of(analysis, accepted, edits), analysis.functions_that_ran());
+        let rules = Rules::new(analysis, edits, &matching, self.limits);
         let mut is_seen = vec![false; accepted.len()];
-        for (site, entry) in sites.into_iter().zip(entries) {
-            entry.inspect(|&index| is_seen[index] = true);
-            match entry {
-                _ if analysis.is_apart(site.in_test) && site.status != Class::Leaked => {}
-                Some(index) => self.judge_known(site, &accepted[index]),
-                None => self.weigh_change(Finding::at_site(site, Change::NewSite)),
+        for (site, place, lines) in matching.by_site().filter(|it| it.0.status != Class::InScope) {
+            let (entry, is_gated) = (place.map(|at| &accepted[at]), self.is_gated(site.status));
+            let has_lines =
+                entry.is_none_or(|it| !it.lines.is_empty() && site.status != Class::Leaked);
+            let excuse = |it| {
+                self.excused
+                    .extend(is_gated.then(|| (it, "old code that a changed test reaches".into())))
+            };
+            let mut found = if has_lines { rules.lines(site, lines, excuse) } else { Vec::new() };
+            // A lost `try_reserve` leaves a scope with nothing to retry, so that fails unless it is asked not to.
+            let is_kept = |it: &Finding<'_>| {
+                matches!(it.change, Change::NoLongerFallible) && site.status == Class::AbortsInScope
+            };
+            found.retain(|it| is_gated || is_kept(it) && self.limits.fail_on_aborts.is_none());
+            if let Some((place, entry)) = place.zip(entry).filter(|_| is_gated) {
+                is_seen[place] = true;
+                self.known.push((site, entry));
+                let is_renamed = entry.function != site.function && !ran.contains(&entry.function);
+                self.renamed.extend(
+                    (is_renamed && edits.text(site.file()).is_some()).then_some((site, entry)),
+                );
+                let is_explained =
+                    found.iter().any(|it| it.part.total() >= site.numbers.bytes.map(|all| all / 2));
+                found.extend(
+                    has_lines
+                        .then(|| rules.callers(site, entry))
+                        .into_iter()
+                        .flatten()
+                        .filter(|_| !is_explained),
+                );
+                found.extend(rules.growth(site, entry).filter(|_| !is_explained));
+            } else if found.len() == lines.len()
+                && found
+                    .iter()
+                    .all(|it| matches!(it.change, Change::NewLine) && it.before.is_none())
+            {
+                found = vec![Finding::at_site(site, Change::NewSite)];
             }
+            found.into_iter().for_each(|finding| self.weigh_change(finding));
         }
+        self.lacks_history = !edits.is_known() && edits.source.is_some() && baseline.knows_source();
 
         let unseen = accepted
             .iter()
@@ -160,77 +197,45 @@ impl<'a> Outcome<'a> {
             absent.into_iter().partition(|entry| is_whole && ran.contains(&entry.function));
     }
 
-    fn judge_known(&mut self, site: &'a Site<'a>, entry: &'a Accepted) {
-        self.known.push((site, entry));
-        let (limits, numbers, mut found) = (self.limits, site.numbers, Vec::new());
-        if site.status != Class::Leaked {
-            let lines = changes::new_lines(&self.analysis.calls(site), entry);
-            found.extend(lines.into_iter().map(|(part, look_alikes)| Finding {
-                site,
-                change: Change::NewLine(look_alikes),
-                part,
-            }));
-            let callers = changes::new_callers(self.analysis.callers(site), entry);
-            found.extend(callers.into_iter().map(|part| Finding {
-                site,
-                change: Change::NewCaller,
-                part,
-            }));
-            let before = entry.most_bytes.filter(|&before| {
-                numbers.most_bytes.is_some_and(|now| limits.has_grown(before, now))
-            });
-            found.extend(before.map(|before| Finding::at_site(site, Change::HoldsMore(before))));
-        }
-        let asks_for_more = |&before: &u64| {
-            limits
-                .max_growth
-                .zip(numbers.max_bytes)
-                .is_some_and(|(factor, now)| now as f64 > before as f64 * factor.0)
+    /// With no earlier figures, each added line that allocates is new, as is each that calls a site.
+    fn judge_hunks(&mut self, edits: &Edits) {
+        let analysis = self.analysis;
+        let place = |it: &Finding<'a>| (it.site.kind, it.part.file, it.part.line);
+        let is_new = |it: &Part<'_>| {
+            edits.line(it.file, it.line) == Edit::Changed && !edits.is_old_text(it.file, it.line)
         };
-        found.extend(
-            entry
-                .max_bytes
-                .filter(asks_for_more)
-                .map(|before| Finding::at_site(site, Change::AsksForMore(before))),
-        );
-        found.into_iter().for_each(|finding| self.weigh_change(finding));
+        let mut known = HashSet::from_iter(self.findings.iter().map(place));
+        let sites = analysis.sites.iter().chain(&analysis.aborts).chain(&analysis.unknown_in_scope);
+        for site in Vec::from_iter(sites.filter(|it| self.is_gated(it.status))) {
+            let mut any_fails = |change, parts: Vec<Part<'a>>| {
+                let count = self.findings.len();
+                let all = parts.into_iter().filter(is_new).map(|part| Finding {
+                    site,
+                    change,
+                    part,
+                    before: None,
+                });
+                let (again, fresh): (Vec<_>, Vec<_>) =
+                    all.partition(|it| known.contains(&place(it)));
+                fresh.into_iter().for_each(|it| self.weigh_change(it));
+                known.extend(self.findings[count..].iter().map(place));
+                self.findings.len() > count || !again.is_empty()
+            };
+            // The callers of a site that fails anyway would only repeat it.
+            if !any_fails(Change::NewLine, analysis.calls(site, |_| true)) {
+                any_fails(Change::NewCaller, analysis.callers(site, |_| true));
+            }
+        }
     }
 
-    /// The same lines as a baseline watches: those that allocate, and those that call their site.
-    fn judge_lines(&mut self, new: &'a NewLines) {
-        let analysis = self.analysis;
-        let mut known = HashSet::from_iter(
-            self.findings.iter().map(|it| (it.site.kind, it.part.file, it.part.line)),
+    /// Lets pass what another comparison, with a baseline, does not find.
+    pub fn keep_only(&mut self, other: &Self) {
+        let sites = HashSet::from_iter(
+            other.findings.iter().chain(&other.unknown).map(|it| std::ptr::from_ref(it.site)),
         );
-        for site in Vec::from_iter(
-            analysis
-                .sites
-                .iter()
-                .chain(&analysis.aborts)
-                .chain(&analysis.unknown_in_scope)
-                .filter(|it| self.is_gated(it.status)),
-        ) {
-            let mut fails = |change, part: Part<'a>| {
-                let (place, failed) = ((site.kind, part.file, part.line), self.findings.len());
-                if !known.contains(&place) {
-                    self.weigh_change(Finding { site, change, part });
-                    known.extend((self.findings.len() > failed).then_some(place));
-                }
-                known.contains(&place)
-            };
-            let lines =
-                analysis.calls(site).into_iter().filter_map(|part| new.blame(&site.function, part));
-            // The callers of a site that fails anyway would only repeat it.
-            if lines.fold(false, |any, part| fails(Change::NewLine(Vec::new()), part) | any) {
-                continue;
-            }
-            for part in analysis
-                .callers(site)
-                .into_iter()
-                .filter_map(|part| new.blame(&part.name.clone(), part))
-            {
-                fails(Change::NewCaller, part);
-            }
+        for list in [&mut self.findings, &mut self.unknown] {
+            let accepted = list.extract_if(.., |it| !sites.contains(&std::ptr::from_ref(it.site)));
+            self.excused.extend(accepted.map(|it| (it, "the baseline accepts it".into())));
         }
     }
 
@@ -275,7 +280,7 @@ impl<'a> Outcome<'a> {
     }
 
     pub fn allow_partial(&mut self) {
-        self.waived = self.missing().cloned().collect();
+        (self.waived, self.is_partial) = (self.missing().cloned().collect(), true);
         (self.objections, self.lacks, self.hidden) = Default::default();
     }
 

@@ -1,16 +1,16 @@
 //! Writing a baseline again, with what people added to it and as few changed lines as can be.
 
-use std::collections::BTreeMap;
-
-use crate::model::Class;
 use anyhow::{Result, bail};
 use retry_coverage::Kind;
 use toml_edit::{Array, ArrayOfTables, InlineTable, Item, Table, Value, value};
 
-use super::accepted::{Accepted, Suite};
+use super::accepted::{Accepted, Line, Suite};
 use super::baseline::{Baseline, FORMAT};
-use super::matching;
+use super::edits::Edits;
+use super::matching::Matching;
 use crate::analysis::Analysis;
+use crate::model::Class;
+use crate::settings::Limits;
 
 pub struct Rewritten {
     pub text: String,
@@ -22,7 +22,12 @@ pub struct Rewritten {
 }
 
 /// With `keeps_all`, nothing that the baseline accepts is removed or lowered.
-pub fn rewrite(baseline: &Baseline, analysis: &Analysis<'_>, keeps_all: bool) -> Result<Rewritten> {
+pub fn rewrite(
+    baseline: &Baseline,
+    analysis: &Analysis<'_>,
+    edits: &Edits,
+    keeps_all: bool,
+) -> Result<Rewritten> {
     let mut document = baseline.document.clone();
     let old = match document.remove("site").map(Item::into_array_of_tables) {
         Some(Ok(tables)) => tables,
@@ -32,26 +37,42 @@ pub fn rewrite(baseline: &Baseline, analysis: &Analysis<'_>, keeps_all: bool) ->
         _ => ArrayOfTables::new(),
     };
     let existing = |index: usize| old.get(index).cloned().unwrap_or_default();
-    let sites = Vec::from_iter(analysis.gated());
-    let today = Vec::from_iter(sites.iter().map(|site| Accepted::of(site, analysis)));
-    let mut entries = matching::entries_for(&sites, &baseline.sites);
-    matching::follow_renames(&today, &baseline.sites, analysis, &mut entries);
-
-    let (mut tables, mut added) = (Vec::new(), 0);
-    let (mut is_seen, mut is_test) =
-        (vec![false; baseline.sites.len()], vec![false; baseline.sites.len()]);
-    for ((site, now), entry) in sites.iter().zip(today).zip(entries) {
-        if analysis.is_apart(site.in_test) && site.status != Class::Leaked {
-            entry.inspect(|&index| is_test[index] = true);
+    let (matching, source) =
+        (Matching::of(analysis, &baseline.sites, edits), edits.source.as_ref());
+    let (mut tables, mut added, mut is_seen) = (Vec::new(), 0, vec![false; baseline.sites.len()]);
+    for (site, place, lines) in matching.by_site() {
+        // Sites in scopes are there only to show that a later run has lost a scope or a fallible call.
+        if site.status == Class::InScope
+            && site.numbers.bytes < Some(Limits::default().least_total() / 2)
+        {
             continue;
         }
-        let mut table = entry.map(existing).unwrap_or_default();
-        describe(&mut table, now, entry.map(|index| &baseline.sites[index]), keeps_all);
-        tables.push(table);
-        match entry {
-            Some(index) => is_seen[index] = true,
-            None => added += 1,
+        let (mut now, before) =
+            (Accepted::of(site, analysis, source), place.map(|at| &baseline.sites[at]));
+        for (line, new) in now.lines.iter_mut().zip(lines) {
+            let old = new.old.map(|at| matching.old[at].line).filter(|_| new.is_paired);
+            if let Some(old) = old.filter(|old| {
+                is_settled(line.bytes, old.bytes, keeps_all)
+                    && is_settled(line.largest, old.largest, keeps_all)
+            }) {
+                (line.count, line.bytes, line.largest) = (old.count, old.bytes, old.largest);
+            }
         }
+        if let Some(before) = before.filter(|_| keeps_all) {
+            // A line that has gone from the source is not merely unreached.
+            let text = edits.text(before.file.as_deref());
+            let is_there = |line: &Line| {
+                text.as_ref().zip(line.text.as_ref()).is_none_or(|(text, mark)| text.has_mark(mark))
+            };
+            let unreached =
+                matching.lines_of(place).filter(|it| !it.is_paired && is_there(it.line));
+            now.lines.extend(unreached.map(|it| it.line.clone()));
+        }
+        let is_first = place.is_some_and(|at| !std::mem::replace(&mut is_seen[at], true));
+        let mut table = place.filter(|_| is_first).map(existing).unwrap_or_default();
+        describe(&mut table, now, before, keeps_all);
+        tables.push(table);
+        added += usize::from(place.is_none() && site.status != Class::InScope);
     }
     // Someone wrote the reasons, the comments and `inject`'s entries by hand.
     let is_written = |index: usize| {
@@ -60,7 +81,7 @@ pub fn rewrite(baseline: &Baseline, analysis: &Analysis<'_>, keeps_all: bool) ->
     };
     let (kept, removed): (Vec<_>, Vec<_>) = (0..is_seen.len())
         .filter(|&index| !is_seen[index])
-        .partition(|&index| keeps_all && !is_test[index] || is_written(index));
+        .partition(|&index| keeps_all || is_written(index));
     tables.extend(kept.iter().map(|&index| existing(index)));
     tables.sort_by_cached_key(|table| {
         ["status", "kind", "function", "file"]
@@ -78,7 +99,19 @@ pub fn rewrite(baseline: &Baseline, analysis: &Analysis<'_>, keeps_all: bool) ->
     if is_preloaded || document.contains_key("preloaded") {
         set(&mut document, "preloaded", is_preloaded);
     }
-    let sites = tables.len();
+    if let Some(sums) = source.and_then(|source| source.summary()) {
+        let is_same = baseline.has_summary(sums);
+        analysis
+            .run
+            .commit
+            .iter()
+            .filter(|_| !is_same)
+            .for_each(|id| set(&mut document, "commit", &**id));
+        set(&mut document, "source", Array::from_iter(sums.map(|sum| format!("{sum:08x}"))));
+    }
+    let is_listed =
+        |table: &&Table| table.get("status").and_then(Item::as_str) != Some(Class::InScope.name());
+    let sites = tables.iter().filter(is_listed).count();
     document.insert("site", Item::ArrayOfTables(tables.into_iter().collect()));
     Ok(Rewritten {
         text: document.to_string(),
@@ -113,6 +146,22 @@ fn number(size: u64) -> i64 {
     size.try_into().unwrap_or(i64::MAX)
 }
 
+/// Sizes wobble between runs. A slightly different one is not worth a line in a review.
+fn is_settled(now: Option<u64>, before: Option<u64>, keeps_all: bool) -> bool {
+    now.zip(before).is_some_and(|(now, before)| {
+        now <= before.saturating_add(before / 8) && (keeps_all || now >= before / 2)
+    })
+}
+
+fn inline(Line { call, text, count, bytes, largest, fallible }: &Line) -> InlineTable {
+    let mut table = InlineTable::from_iter([("call", call)]);
+    table.extend(text.iter().map(|text| ("text", text)));
+    let figures = [("count", count), ("bytes", bytes), ("largest", largest)];
+    table.extend(figures.into_iter().filter_map(|(name, figure)| Some((name, number((*figure)?)))));
+    table.extend(fallible.then_some(("fallible", true)));
+    table
+}
+
 fn describe(table: &mut Table, mut now: Accepted, before: Option<&Accepted>, keeps_all: bool) {
     if now.kind != Kind::Host {
         set(table, "kind", now.kind.as_str());
@@ -125,77 +174,59 @@ fn describe(table: &mut Table, mut now: Accepted, before: Option<&Accepted>, kee
     }
     now.file.iter().for_each(|file| set(table, "file", file));
 
-    // Sizes wobble between runs. A slightly different one is not worth a line in a review.
-    let settled = |now: u64, before: Option<u64>, slack: u64| match before {
-        Some(before) if now <= before.saturating_add(slack) && (keeps_all || now >= before / 2) => {
-            before
-        }
-        _ => now,
+    let mut lines = Array::from_iter(now.lines.iter().map(inline));
+    if lines.len() > 1 {
+        lines.iter_mut().for_each(|line| line.decor_mut().set_prefix("\n    "));
+        lines.set_trailing_comma(true);
+        lines.set_trailing("\n");
+    }
+    // The comments on format 2's keys go above the lines that replace them.
+    let of_old = ["calls", "fallible"]
+        .into_iter()
+        .filter_map(|name| table.remove_entry(name))
+        .flat_map(|(key, item)| {
+            [
+                key.leaf_decor().prefix().cloned(),
+                item.as_value().and_then(|it| it.decor().suffix().cloned()),
+            ]
+        });
+    let comments = of_old.flatten().filter_map(|it| Some(it.as_str()?.trim().to_owned() + "\n"));
+    let comments = String::from_iter(comments.filter(|it| it.contains('#')));
+    set(table, "lines", lines);
+    if let Some(mut key) = table.key_mut("lines").filter(|_| !comments.is_empty()) {
+        key.leaf_decor_mut().set_prefix(comments);
+    }
+    let settled = |now: u64, before: Option<u64>| {
+        number(before.filter(|_| is_settled(Some(now), before, keeps_all)).unwrap_or(now))
     };
-    let rough = |now: u64, before: Option<&u64>| match before {
-        Some(&before) if now / 2 <= before && (keeps_all || now >= before / 4) => before,
-        _ => now.checked_next_power_of_two().filter(|_| now > 0).unwrap_or(now),
-    };
-    if let Some(mut calls) = now.calls {
-        let old_calls = before.and_then(|before| before.calls.clone()).unwrap_or_default();
-        let old_callers = before.map(|before| before.callers.clone()).unwrap_or_default();
-        for (name, lines) in &mut calls {
-            match old_calls.get(name) {
-                Some(old) if keeps_all && old.len() > lines.len() => lines.clone_from(old),
-                old => {
-                    let old = old.filter(|old| old.len() == lines.len());
-                    (0..).zip(lines).for_each(|(at, high_water)| {
-                        *high_water = rough(*high_water, old.map(|old| &old[at]))
-                    });
-                }
-            }
-        }
-        now.callers
-            .iter_mut()
-            .for_each(|(name, bytes)| *bytes = rough(*bytes, old_callers.get(name)));
-        if keeps_all {
-            let absent =
-                before.iter().flat_map(|it| &it.fallible).filter(|&it| !calls.contains_key(it));
-            now.fallible.extend(absent.cloned());
-            calls = BTreeMap::from_iter(old_calls.into_iter().chain(calls));
-            now.callers = BTreeMap::from_iter(old_callers.into_iter().chain(now.callers));
-        }
-        let sizes = |lines: Vec<u64>| Array::from_iter(lines.into_iter().map(number));
-        set(
-            table,
-            "calls",
-            InlineTable::from_iter(calls.into_iter().map(|(name, lines)| (name, sizes(lines)))),
-        );
-        if !now.fallible.is_empty() || table.contains_key("fallible") {
-            set(table, "fallible", Array::from_iter(now.fallible));
-        }
-        if !now.callers.is_empty() || table.contains_key("callers") {
-            set(
-                table,
-                "callers",
-                InlineTable::from_iter(
-                    now.callers.into_iter().map(|(name, bytes)| (name, number(bytes))),
-                ),
-            );
-        }
+    let old_callers = before.map(|it| it.callers.clone()).unwrap_or_default();
+    now.callers.extend(
+        old_callers
+            .clone()
+            .into_iter()
+            .filter(|(name, _)| keeps_all && !now.callers.contains_key(name))
+            .collect::<Vec<_>>(),
+    );
+    if !now.callers.is_empty() || table.contains_key("callers") {
+        let callers = now
+            .callers
+            .iter()
+            .map(|(name, &bytes)| (name, settled(bytes, old_callers.get(name).copied())));
+        set(table, "callers", InlineTable::from_iter(callers));
     }
-    if let Some(high_water) = now.most_bytes {
-        set(
-            table,
-            "most_bytes",
-            number(settled(high_water, before.and_then(|it| it.most_bytes), high_water / 5)),
-        );
-    }
-    if let Some(largest) = now.max_bytes {
-        set(table, "max_bytes", number(settled(largest, before.and_then(|it| it.max_bytes), 0)));
-    }
+    now.most_bytes.inspect(|&most| {
+        set(table, "most_bytes", settled(most, before.and_then(|it| it.most_bytes)))
+    });
+    // `max_growth` may allow no rise at all.
+    let largest =
+        before.and_then(|it| it.max_bytes).filter(|&before| Some(before) >= now.max_bytes);
+    now.max_bytes.inspect(|&now| set(table, "max_bytes", settled(now, largest)));
     let order = [
         "kind",
         "function",
         "status",
         "file",
-        "calls",
-        "fallible",
+        "lines",
         "callers",
         "most_bytes",
         "max_bytes",

@@ -10,7 +10,7 @@ use retry_coverage::symbols::{NodeSymbols, Role, Stack, Symbol};
 
 use crate::judge::Resolved;
 use crate::project::checkout::Checkout;
-use crate::project::tokens::{Syntax, outermost};
+use crate::project::statements::was_checked_before;
 
 /// Of two in one process, the greater says more.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -148,22 +148,5 @@ fn had_succeeded(refused: &[String], ending: &Ending) -> Option<bool> {
         .map(|text| Frame::parse(text))
         .find(|it| (it.function, it.file) == (panic.function, panic.file))?;
     let text = Checkout::of(&[call])?.text(call.file?)?;
-    let syntax = Syntax::of(call.file?, &text);
-    let statement = syntax.statement_at(call.line?)?;
-    let words = outermost(statement);
-    let is_check = |word: &str| matches!(word, "?" | "unwrap" | "expect");
-    // An iterator gives an `Option` of a `Result`, which a test may take apart in two statements.
-    let variable =
-        words.iter().find(|&&it| it != "let" && it != "mut").filter(|_| words[0] == "let");
-    let is_checked_again = syntax.tokens.windows(3).any(|it| {
-        Some(&it[0].text) == variable
-            && it[1].text == "."
-            && is_check(it[2].text)
-            && Some(it[2].line) == panic.line
-    });
-    Some(
-        words.iter().any(|it| is_check(it))
-            && statement.last()?.line < panic.line?
-            && !is_checked_again,
-    )
+    was_checked_before(&text, call.line?, panic.line?)
 }

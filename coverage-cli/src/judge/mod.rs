@@ -20,11 +20,13 @@ use retry_coverage::format::row::{Row, Status};
 use crate::console;
 use crate::impl_name::has_arguments;
 use crate::model::Source;
+use crate::project::git::git;
 use crate::project::{Origin, Project};
 use crate::table::{Collector, Table};
 use crate::words::few;
 use frames::{Age, Judged};
 pub use journals::Resolved;
+pub use native::is_named_for_tests;
 
 /// The table of all that was collected, judged wherever its project can be found.
 pub fn finish(collector: Collector) -> Result<Table> {
@@ -111,7 +113,9 @@ fn source_rows(
             Source { path, checksum: content.map(|it| Source::checksum_of(&it)) }.to_text(),
         )
     };
-    project.sources(&files, packages).into_iter().map(row).collect()
+    let commit = git(&project.root, &["rev-parse", "--verify", "HEAD"]).ok();
+    let commit = commit.map(|id| Row::event(Status::Commit, id));
+    project.sources(&files, packages).into_iter().map(row).chain(commit).collect()
 }
 
 /// For each `impl` header that is a part of its functions' identity, the frames written under it.

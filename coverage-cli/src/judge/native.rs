@@ -28,6 +28,11 @@ fn has_test_name(file: &str) -> bool {
     [words.next(), words.next_back()].into_iter().flatten().any(|word| WORDS.contains(&word))
 }
 
+/// For a file that is in no stack, of which only the path is known.
+pub fn is_named_for_tests(file: &str) -> bool {
+    is_in_test_folder(file) || has_test_name(file)
+}
+
 /// `stacks` are innermost first.
 pub fn mark_tests<'a>(frames: &mut [Judged], stacks: impl Iterator<Item = &'a [FrameId]>) {
     let parsed = Vec::from_iter(frames.iter().map(Judged::frame));

@@ -26,6 +26,8 @@ pub struct Run {
     /// The folders of projects whose source was not there to judge their stacks by.
     pub unjudged: BTreeSet<Text>,
     pub sources: Vec<Source>,
+    /// The commit that was checked out, from which `sources` may differ.
+    pub commit: Option<Text>,
     pub impls: Vec<Impl>,
 
     /// The requests outside every scope.

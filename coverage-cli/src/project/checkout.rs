@@ -18,7 +18,7 @@ use crate::site_name::Language;
 use crate::{files, settings};
 
 const EXTENSIONS: &str = "rs c cc cpp cxx h hh hpp hxx inl ipp tcc cu cuh java scala kt";
-const LARGEST_FILE: u64 = 8 << 20;
+pub const LARGEST_FILE: u64 = 8 << 20;
 
 /// The folder that a run's paths are relative to.
 pub struct Checkout {
@@ -102,18 +102,12 @@ impl Checkout {
 
     /// The root's path from that of its Git repository.
     pub fn in_repository(&self) -> PathBuf {
-        git(&self.root, &["rev-parse", "--show-prefix"])
-            .unwrap_or_default()
-            .trim_end_matches('\n')
-            .into()
+        git(&self.root, &["rev-parse", "--show-prefix"]).unwrap_or_default().into()
     }
 
     pub fn commit(&self) -> Option<Commit> {
-        let id = git(&self.root, &["rev-parse", "HEAD"]).ok()?.trim().to_owned();
-        let changes = git(
-            &self.root,
-            &["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"],
-        );
+        let id = git(&self.root, &["rev-parse", "HEAD"]).ok()?;
+        let changes = git(&self.root, &["status", "--porcelain", "--untracked-files=no"]);
         Some(Commit { id, is_modified: !changes.ok()?.is_empty() })
     }
 

@@ -207,7 +207,8 @@ impl Project {
             .flat_map(|it| rust_files_of(it))
             .chain(files.iter().map(PathBuf::from));
         all.filter_map(|file| {
-            Some((file.strip_prefix(&self.root).ok()?.to_str()?.to_owned(), file))
+            let inside = file.strip_prefix(&self.root).map(|it| it.to_str().map(str::to_owned));
+            Some((inside.unwrap_or_else(|_| Some(self.shown(&file)))?, file))
         })
         .collect()
     }

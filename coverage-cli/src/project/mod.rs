@@ -4,6 +4,7 @@
 mod layout;
 
 pub mod checkout;
+pub mod history;
 mod test_files;
 
 mod sources;
@@ -11,7 +12,7 @@ mod sources;
 mod cargo;
 pub mod git;
 mod outline;
-pub mod tokens;
+pub mod statements;
 
 mod impl_header;
 

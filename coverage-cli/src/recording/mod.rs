@@ -6,6 +6,7 @@ mod library;
 mod open_binaries;
 mod preload;
 mod questions;
+pub mod revision;
 pub mod signals;
 pub mod test_binaries;
 mod variable;

@@ -59,6 +59,7 @@ fn add(run: &mut Run, status: Status, row: Merged) {
         Status::Incomplete => run.losses.push(note()),
         Status::Warning => run.warnings.push(note()),
         Status::Source => run.sources.extend(Source::parse(&detail)),
+        Status::Commit => run.commit = Some(detail),
         Status::Impl => run.impls.push(Impl { header: detail, frames: row.stack }),
 
         Status::Uncovered => run.uncovered.push(stack(row)),

@@ -1,6 +1,6 @@
 //! What changed between two runs, for the terminal and for a published page.
 
-use crate::model::Class;
+use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use retry_coverage::format::KINDS;
 use retry_coverage::format::row::Numbers;
@@ -13,7 +13,9 @@ use crate::analysis::site::Site;
 use crate::console::{BAD, BOLD, DIM};
 use crate::gate::accepted::Accepted;
 use crate::gate::baseline::Baseline;
+use crate::gate::edits::Edits;
 use crate::gate::{Change, Finding, Outcome};
+use crate::model::Class;
 use crate::settings::{Factor, Limits, Sort};
 use crate::{site_name, words};
 
@@ -52,14 +54,16 @@ pub fn changes(
     new: &Analysis<'_>,
     Factor(factor): Factor,
     limits: Limits,
-) -> Changes {
-    let baseline = Baseline::of(old);
+) -> Result<Changes> {
+    let (source, edits) = Edits::between(old, new)?;
+    let baseline = Baseline::of(old, source.as_ref());
     let limits = Limits { fail_on_aborts: Some(true), fail_on_leaks: None, ..limits };
-    let outcome = Outcome::of(new, Some(&baseline), None, limits);
+    let outcome = Outcome::of(new, Some((&baseline, &edits)), None, limits);
     let earlier: HashMap<_, _> = old
         .sites
         .iter()
         .chain(&old.aborts)
+        .chain(&old.unknown_in_scope)
         .map(|it| ((it.kind, it.status, it.id.clone()), it))
         .collect();
     let earlier = |entry: &Accepted| {
@@ -82,7 +86,10 @@ pub fn changes(
     };
     let news = |finding: &Finding<'_>, verdict: &str| {
         let what = match finding.change {
-            Change::NewLine(_) => format!("a new call of {}, ", finding.part.name),
+            Change::LeftScope => "it has lost its scope, ".into(),
+            Change::NewLine | Change::NoLongerFallible => {
+                format!("a new call of {}, ", finding.part.name)
+            }
             Change::NewCaller => format!("a new caller, {}, ", finding.part.name),
             _ => String::new(),
         };
@@ -174,13 +181,13 @@ pub fn changes(
     let always = [("New", added), ("Grown", grown), ("Shrunk", shrunk), (absent, fixed)];
     let sections =
         always.into_iter().chain(sometimes.into_iter().filter(|(_, lines)| !lines.is_empty()));
-    Changes {
+    Ok(Changes {
         is_in_doubt,
         is_incomplete,
         headlines: kinds.map(headline).collect(),
         lacks,
         sections: sections.map(|(heading, lines)| Section { heading, lines }).collect(),
-    }
+    })
 }
 
 impl Changes {

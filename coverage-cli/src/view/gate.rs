@@ -8,7 +8,7 @@ use super::advice::{self, BE_FALLIBLE};
 use super::markdown::{self, cell, code};
 use crate::analysis::Analysis;
 use crate::console::{BAD, BOLD, DIM};
-use crate::gate::accepted::Accepted;
+use crate::gate::accepted::{Accepted, Line};
 use crate::gate::{Change, Finding, Outcome};
 use crate::words::{counted, size};
 
@@ -22,13 +22,15 @@ pub struct WaysOut {
     pub accept: String,
     pub renew: String,
     pub prune: String,
-    /// No baseline can accept what `--since` finds.
-    pub has_since: bool,
+    /// Whether Git's hunks were judged with no earlier run. No baseline can accept what that finds.
+    pub has_hunks: bool,
+    /// What else it takes for `check` to use the baseline.
+    pub flag: Option<String>,
 }
 
 impl WaysOut {
     fn accept(&self) -> Option<&str> {
-        (!self.has_since).then_some(&self.accept)
+        (!self.has_hunks).then_some(&self.accept)
     }
 }
 
@@ -74,21 +76,22 @@ fn asides(outcome: &Outcome<'_>) -> impl Iterator<Item = (&'static str, Vec<Stri
     let names = |entries: &[&Accepted]| {
         entries.iter().map(|it| format!("{} {}", it.kind, visible(&it.function))).collect()
     };
-    let allowed =
-        |(finding @ Finding { site, change, part }, why): &(Finding<'_>, String)| match change {
+    let allowed = |(finding @ Finding { site, change, part, .. }, why): &(Finding<'_>, String)| {
+        match change {
             Change::NewSite => format!("{} {} ({why})", site.kind, site.function),
             Change::NewCaller => {
                 format!("{} {}, called by {} ({why})", site.kind, site.function, part.name)
             }
             _ => format!("{} {} at {} ({why})", site.kind, site.function, finding.place()),
-        };
+        }
+    };
     let renamed = outcome
         .renamed
         .iter()
         .map(|(site, was)| format!("{} {} → {}", site.kind, visible(&was.function), site.function));
     let all = [
         (
-            "Missing, and allowed by --partial",
+            if outcome.is_partial { "Missing, and allowed by --partial" } else { "Removed" },
             outcome.waived.iter().map(|it| visible(it).into()).collect(),
         ),
         ("Renamed or moved", renamed.collect()),
@@ -109,6 +112,17 @@ fn figures(Finding { part, .. }: &Finding<'_>) -> String {
         size(numbers.most_bytes),
         size(numbers.max_bytes)
     )
+}
+
+fn figures_before(Finding { before, change, .. }: &Finding<'_>) -> String {
+    let Some(Line { count, bytes, largest, .. }) = before else { return "nothing".into() };
+    let figures = [
+        count.map(|count| counted(count, "allocation")),
+        bytes.map(|bytes| format!("{} in all", size(bytes))),
+        largest.map(|largest| format!("largest {}", size(largest))),
+        matches!(change, Change::LeftScope).then(|| "inside a scope".into()),
+    ];
+    Vec::from_iter(figures.into_iter().flatten()).join(", ")
 }
 
 fn fix(outcome: &Outcome<'_>) -> &'static str {
@@ -136,11 +150,21 @@ fn remedies(outcome: &Outcome<'_>, ways: &WaysOut) -> Vec<(&'static str, String)
         "This run also saw `malloc` and programs that do not link the library, and the baseline may not have, so old code can look new. Record the baseline's commit again, and renew it with",
         ways.renew.clone(),
     );
+    let hunks = (
+        "Git's hunks alone cannot show a removed scope, an old line or macro that allocates more, or that a line was only reworded. To measure both sides, run",
+        "retry-coverage check --since REV -- COMMAND".into(),
+    );
+    let history = (
+        "Git does not have the source that the baseline was made from, so what a changed test does can look like the product's. In a shallow clone, run",
+        "git fetch --unshallow".into(),
+    );
     partial
         .into_iter()
         .chain(is_removal.then(|| ("If they are gone for good, run", ways.prune.clone())))
         .chain([inject].into_iter().chain(accept).filter(|_| is_unknown))
         .chain(outcome.baseline_saw_less.then_some(renew))
+        .chain(ways.has_hunks.then_some(hunks))
+        .chain((outcome.lacks_history && !outcome.findings.is_empty()).then_some(history))
         .collect()
 }
 
@@ -154,11 +178,11 @@ pub fn terminal(analysis: &Analysis<'_>, outcome: &Outcome<'_>, ways: &WaysOut) 
     for finding @ Finding { site, part, .. } in &outcome.findings {
         let place = Some(finding.place()).filter(|place| !place.is_empty());
         text += &format!("{BAD}{}:{BAD:#} {BOLD}{}{BOLD:#}\n", finding.title(), site.function);
-        text += &format!(
-            "  at {}\n  {}\n",
-            place.as_deref().unwrap_or("an unknown line"),
-            figures(finding)
-        );
+        text += &format!("  at {}\n", place.as_deref().unwrap_or("an unknown line"));
+        if !ways.has_hunks || finding.before.is_some() {
+            text += &format!("  before: {}\n", figures_before(finding));
+        }
+        text += &format!("  now:    {}\n", figures(finding));
         if site.status == Class::AbortsInScope {
             text += &format!("  fix: {}\n", advice::instead(analysis, site));
         }
@@ -183,8 +207,11 @@ pub fn terminal(analysis: &Analysis<'_>, outcome: &Outcome<'_>, ways: &WaysOut) 
         _ if outcome.findings.is_empty() => {}
         Some(accept) => {
             text += &format!(
-                "Two ways out:\n  fix it:    {}\n  accept it: {accept}\n             and give it a `reason` in that file\n\n",
-                fix(outcome)
+                "Two ways out:\n  fix it:    {}\n  accept it: {accept}\n             and give it a `reason` in that file{}\n\n",
+                fix(outcome),
+                ways.flag
+                    .as_ref()
+                    .map_or(String::new(), |flag| format!(", and add {flag} to this command"))
             )
         }
         None => text += &format!("To fix it, {}.\n\n", fix(outcome)),
@@ -204,13 +231,14 @@ pub fn summary(analysis: &Analysis<'_>, outcome: &Outcome<'_>, ways: &WaysOut) -
         markdown::health(analysis)
     );
     if !outcome.findings.is_empty() {
-        text += "| site | where | change | figures |\n|---|---|---|---|\n";
+        text += "| site | where | change | before | now |\n|---|---|---|---|---|\n";
         text.extend(outcome.findings.iter().take(IN_A_SUMMARY).map(|it| {
             format!(
-                "| {} | {} | {} | {} |\n",
+                "| {} | {} | {} | {} | {} |\n",
                 cell(&it.site.function),
                 cell(&it.place()),
                 cell(&it.title()),
+                if ways.has_hunks { "?".into() } else { figures_before(it) },
                 figures(it)
             )
         }));

@@ -18,15 +18,19 @@ const CARGO = `#!/bin/sh
 [ "$1" = install ] || exec '${cargo}' "$@"
 [ "$3" = --path ] && [ -f "$4/Cargo.toml" ] && mkdir -p "$6/bin" && ln -sf '${binary}' "$6/bin/retry-coverage"`;
 
+/** Installs nothing, and fails unless the toolchain would go to the job's own folder. */
+const RUSTUP = `#!/bin/sh
+case $RUSTUP_HOME in "$RUNNER_TEMP"/*) ;; *) exit 1 ;; esac`;
+
 function runAction(repository, given) {
-  const temp = project({ "tools/cargo": CARGO, path: "", output: "", summary: "" });
-  fs.chmodSync(path.join(temp, "tools/cargo"), 0o755);
+  const temp = project({ "tools/cargo": CARGO, "tools/rustup": RUSTUP, path: "", output: "", summary: "" });
+  for (const tool of ["cargo", "rustup"]) fs.chmodSync(path.join(temp, "tools", tool), 0o755);
   const read = (name) => fs.readFileSync(path.join(temp, name), "utf8");
   const inputs = { ...Object.fromEntries(Object.entries(action.inputs).map(([name, it]) => [name, it.default])), ...given };
   const result = { failed: false, log: "", uploaded: null };
   const evaluate = (expression) => {
-    const context = { inputs, github: { action_path: home }, steps: { check: { outputs: { sarif: read("output").match(/sarif=(.*)/)?.[1] ?? "" } } } };
-    const code = expression.replace(/\b(inputs|github|steps)((\.[\w-]+)+)/g, (name) => JSON.stringify(name.split(".").reduce((it, key) => it[key], context)));
+    const context = { inputs, github: { action_path: home }, runner: { temp }, steps: { check: { outputs: { sarif: read("output").match(/sarif=(.*)/)?.[1] ?? "" } } } };
+    const code = expression.replace(/\b(inputs|github|runner|steps)((\.[\w-]+)+)/g, (name) => JSON.stringify(name.split(".").reduce((it, key) => it[key], context)));
     return new Function("cancelled", `return ${code}`)(() => false);
   };
   const expand = (text) => text.replace(/\$\{\{(.*?)\}\}/g, (_, expression) => evaluate(expression));

@@ -64,7 +64,7 @@ fn baseline_upgrades_format_1_with_its_reasons_and_comments() {
     sandbox.cli("baseline out.csv -o base.toml").exits(0);
     let text = sandbox.read("base.toml");
     let parts =
-        ["# ours\nformat = 2", "# a cache", "100 # one page", "Runs before any", "calls = "];
+        ["# ours\nformat = 3", "# a cache", "100 # one page", "Runs before any", "lines = "];
     assert!(parts.iter().all(|part| text.contains(part)), "{text}");
     sandbox.cli("baseline out.csv -o base.toml").exits(0);
     assert_eq!(sandbox.read("base.toml"), text);
@@ -94,6 +94,41 @@ fn the_frozen_baseline_of_format_2_opens_and_each_of_its_fields_counts() {
     check(reworded("aborts"), &beside_push).exits(1).prints("new call of grow");
     check(call("push", "query", 1 << 20), &ran[..1]).exits(4).prints("1 test");
     check(call("push", "query", 1 << 20), &[]).exits(4).prints("lacks: engine");
+}
+
+#[test]
+fn baseline_upgrades_format_2_with_the_comments_on_its_lines() {
+    let site = row(&format!("alloc::vec::push (std-1.95.0/alloc/src/vec.rs:1) -> {SORT}"), 1 << 20);
+    let sandbox = Sandbox::with_rows(&[site]);
+    let old = include_str!("../frozen/baseline-2.toml");
+    sandbox.write(
+        "base.toml",
+        old.replace("calls =", "# by row\ncalls =").replace("\ncallers", " # retried\ncallers"),
+    );
+    sandbox.cli("baseline out.csv -o base.toml --partial").exits(0);
+    let text = sandbox.read("base.toml");
+    let kept = old.lines().filter(|line| line.starts_with("reason")).chain([
+        "# by row\n",
+        "# retried\n",
+        "format = 3",
+    ]);
+    assert!(kept.into_iter().all(|part| text.contains(part)) && !text.contains("calls"), "{text}");
+}
+
+#[test]
+fn the_frozen_baseline_of_format_3_opens_and_each_of_its_figures_counts() {
+    let sandbox = Sandbox::new();
+    sandbox.write("base.toml", include_str!("../frozen/baseline-3.toml"));
+    let check = |call: &str, function: &str, bytes: u64| {
+        let stack = format!("alloc::vec::{call} (std-1.95.0/alloc/src/vec.rs:1) -> {function}");
+        sandbox.write("out.csv", csv(&[row(&stack, bytes)]));
+        sandbox.cli(CHECK)
+    };
+    check("collect", SORT, 12_000).exits(0);
+    check("collect", SORT, 14_000)
+        .exits(1)
+        .prints("before: 3 allocations, 8.0 KiB in all, largest 7.8 KiB");
+    check("try_reserve", JOIN, 4096).exits(1).prints("lost its scope");
 }
 
 #[test]
@@ -183,7 +218,7 @@ fn a_bad_baseline_is_named_with_its_line_and_left_alone() {
         ("format = 1\n[[site]]\nkind = HOST", "line 3"),
         ("format = 1\n[[site]]\nfunction = 'f'\nkind = 'GPU'", "line 4"),
         ("format = 1\n[[site]]\nkind = 'HOST'\nfunction = 'f'\nreson = 'x'", "line 5"),
-        ("format = 3\n[[other]]", "upgrade"),
+        ("format = 4\n[[other]]", "upgrade"),
     ] {
         sandbox.write("base.toml", text);
         sandbox.cli(CHECK).exits(4).tells(cause);

@@ -167,7 +167,6 @@ fn each_harmless_change_passes_and_is_named() {
     for (words, edits) in changes {
         record(&sandbox, &edited(edits));
         sandbox.cli(BASELINE).exits(0).prints(words).omits("Not reached");
-        sandbox.cli(SINCE).exits(0);
         sandbox.cli("diff old.csv out.csv").exits(0).omits("fails").prints("reached (0)");
     }
 }
@@ -207,9 +206,10 @@ fn a_run_that_lacks_evidence_gets_no_verdict_and_empties_no_baseline() {
         sandbox.cli("baseline out.csv -o base.toml").ends();
         sandbox.cli("baseline out.csv -o base.toml --partial").exits(0).prints("0 removed");
         assert!(
-            baseline.lines().all(
-                |line| line.starts_with("programs") || sandbox.read("base.toml").contains(line)
-            ),
+            baseline
+                .lines()
+                .all(|line| ["programs", "commit", "source"].iter().any(|it| line.starts_with(it))
+                    || sandbox.read("base.toml").contains(line)),
             "{cause}"
         );
         sandbox.write("base.toml", &baseline);
@@ -299,14 +299,13 @@ fn a_common_line_that_goes_in_one_place_does_not_excuse_its_like_in_another() {
 }
 
 #[test]
-fn a_statement_is_old_however_it_is_wrapped_and_whatever_is_beside_it() {
+fn a_statement_that_was_only_wrapped_anew_or_moved_is_in_no_hunk_of_its_own() {
     let sandbox = committed();
-    let statement = "let stored = value.to_vec();\n        let size = value.len();";
-    for wording in [
-        "let stored = value\n.to_vec();\nlet size = value.len() + 1;",
-        "let stored = value.to_vec(); /* a copy,\nwhich is kept */ let size = value.len();",
-    ] {
-        record(&sandbox, &edited(&[(statement, wording)]));
+    let page = "pub fn page(bytes: usize) -> Vec<u8> {\n    vec![0; bytes]\n}";
+    for edits in
+        [&[("value.to_vec();", "value\n.to_vec();")][..], &[(page, ""), ("// items", page)]]
+    {
+        record(&sandbox, &edited(edits));
         sandbox.cli(SINCE).exits(0);
     }
 }
@@ -320,14 +319,14 @@ fn a_small_new_line_does_not_hide_a_large_new_caller() {
 }
 
 #[test]
-fn a_new_use_of_an_old_macro_fails_at_that_use() {
+fn a_new_use_of_an_old_macro_fails() {
     let macros = "macro_rules! zeroed { ($n:expr) => { vec![0_u8; $n] }; }\n\
                   macro_rules! block { () => { zeroed!(4096) }; }\npub struct Table;";
     let macros = ("pub struct Table;", macros);
     let sandbox = changed_from(&[macros], &[macros, ("// more", "black_box(block!());")]);
-    sandbox.cli(SINCE).exits(1).prints("at src/lib.rs:12");
+    sandbox.cli(BASELINE).exits(1).prints("Table::insert");
     record(&sandbox, &edited(&[macros, ("// more", "assert!(size > 0);")]));
-    sandbox.cli(SINCE).exits(0);
+    sandbox.cli(BASELINE).exits(0);
 }
 
 #[test]
@@ -339,7 +338,7 @@ fn a_line_that_aborts_cannot_take_the_place_of_one_that_returned_an_error() {
     };
     let [careful, careless] = ["stored.try_reserve(value.len()).unwrap();", ""].map(copy);
     let sandbox = changed_from(&[("value.to_vec();", &careful)], &[("value.to_vec();", &careless)]);
-    assert!(sandbox.read("base.toml").contains("fallible = [\"try_reserve\"]"));
+    assert!(sandbox.read("base.toml").contains("fallible = true"));
     sandbox.cli(BASELINE).exits(1).prints("new call of extend_from_slice");
 }
 
@@ -354,33 +353,6 @@ fn a_function_that_has_only_stopped_allocating_was_not_renamed_to_one_that_began
     let calls = ("// more", "first(value); second(value);");
     let sandbox = changed_from(&[calls, ("// items", &before)], &[calls, ("// items", &after)]);
     sandbox.cli(BASELINE).exits(1).prints("site: engine::second").omits("Renamed");
-}
-
-#[test]
-fn a_statement_is_old_though_git_pairs_one_of_its_lines_with_another() {
-    let both = |first, second| {
-        format!(
-            "let both: (Vec<u64>, Vec<u64>) = (\n(0..999){first}\n.collect(),\n(0..999){second}.collect(),\n);"
-        )
-    };
-    let before = both(".map(|it| it + 1)", ".rev()");
-    let after = both(".map(|it| {\nit + 1\n})", "\n.rev()\n");
-    changed_from(&[("// more", &before)], &[("// more", &after)]).cli(SINCE).exits(0);
-}
-
-#[test]
-fn a_name_is_renamed_only_where_it_is_declared() {
-    let items = (
-        "// items",
-        "fn view(it: &[u8]) -> usize { it.len() }\nfn copy(it: &[u8]) -> usize { it.to_vec().len() }",
-    );
-    let call = |name| format!("copy(&[]); black_box([value].map(|it| {name}(it)));");
-    let sandbox =
-        changed_from(&[items, ("// more", &call("view"))], &[items, ("// more", &call("copy"))]);
-    sandbox.cli(SINCE).exits(1).prints("is a new caller");
-    let bound =
-        |name| format!("if let Some({name}) = Some(size) {{\nblack_box(vec![0_u8; {name}]);\n}}");
-    changed_from(&[("// more", &bound("n"))], &[("// more", &bound("bytes"))]).cli(SINCE).exits(0);
 }
 
 #[test]

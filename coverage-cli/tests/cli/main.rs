@@ -10,6 +10,8 @@ mod formats;
 mod gate;
 mod gate_builds;
 mod gate_changes;
+mod gate_kinds;
+mod gate_since;
 mod growth;
 mod help;
 mod inject;

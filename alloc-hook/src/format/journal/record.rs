@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use super::wire::{Wire, wire_as, wire_struct};
+use super::wire::{Wire, crc32, wire_as, wire_struct};
 use crate::Kind;
 use crate::preloaded::Place;
 
@@ -240,7 +240,7 @@ macro_rules! records {
             pub fn encode(&self, out: &mut Vec<u8>) {
                 let start = out.len();
                 match self { $(Self::$variant(fields) => { out.push($tag); fields.put(out) })* }
-                out.extend(crc32fast::hash(&out[start..]).to_le_bytes());
+                out.extend(crc32(&out[start..]).to_le_bytes());
             }
 
             /// Formats 1 and 2 have no checksum.
@@ -248,7 +248,7 @@ macro_rules! records {
                 let start = *input;
                 let record = match u8::take(input)? { $($tag => Wire::take(input).map(Self::$variant),)* _ => None };
                 if has_checksum {
-                    let checksum = crc32fast::hash(&start[..start.len() - input.len()]);
+                    let checksum = crc32(&start[..start.len() - input.len()]);
                     *input = input.strip_prefix(&checksum.to_le_bytes())?;
                 }
                 record

@@ -86,3 +86,22 @@ wire_as!(bool, u8, |&flag| flag.into(), |byte| Some(byte != 0));
 wire_as!(Kind, u8, |&kind| kind as u8, |byte| KINDS.get(usize::from(byte)).copied());
 wire_as!(String, Vec<u8>, |text| text.clone().into_bytes(), |bytes| String::from_utf8(bytes).ok());
 wire_as!(i64, u64, |&number| number.cast_unsigned(), |number| Some(number.cast_signed()));
+
+/// The usual CRC-32. Without optimisation, a library's vector code takes more stack than a small thread has.
+pub fn crc32(bytes: &[u8]) -> u32 {
+    static TABLE: [u32; 256] = {
+        let (mut table, mut step) = ([0; 256], 0);
+        while step < 8 * 256 {
+            let sum = if step % 8 == 0 { step as u32 / 8 } else { table[step / 8] };
+            table[step / 8] = sum >> 1 ^ (0xedb8_8320 * (sum & 1));
+            step += 1;
+        }
+        table
+    };
+    !bytes.iter().fold(!0, |sum, &byte| sum >> 8 ^ TABLE[usize::from(sum as u8 ^ byte)])
+}
+
+#[test]
+fn the_checksum_has_the_standard_check_value() {
+    assert_eq!(crc32(b"123456789"), 0xcbf4_3926);
+}

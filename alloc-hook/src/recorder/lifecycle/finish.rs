@@ -35,17 +35,16 @@ pub extern "C" fn at_exit() {
     accounting::thread::unhook_exits();
     guard::run(|| {
         let mut writer = registry::close()?;
+        if writer.path().try_exists().is_ok_and(|exists| !exists) {
+            health::warn(format_args!("{}: {DELETED}", writer.path().display()));
+            return csv::admit_loss(writer.path(), DELETED);
+        }
         let Ended { is_whole, is_in_handler } = end_journal(&mut writer);
         // Even freeing the writer's memory could wait for the lock of `malloc`.
         let writer = ManuallyDrop::new(writer);
         let path = writer.path();
         match settings::get().defer {
-            _ if is_in_handler => None,
-            _ if path.try_exists().is_ok_and(|exists| !exists) => {
-                health::warn(format_args!("{}: {DELETED}", path.display()));
-                csv::admit_loss(path, DELETED)
-            }
-            _ if !is_whole => None,
+            _ if is_in_handler || !is_whole => None,
             true if executable_outlives_process() => None,
             true => registry::command::ask(Question::Resolve, path).map(drop),
             false => csv::write_rows(path),

@@ -10,7 +10,6 @@ mod jumps;
 mod names;
 mod programs;
 mod rust;
-mod since;
 
 use crate::support::{Report, Sandbox};
 

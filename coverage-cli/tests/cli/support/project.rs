@@ -80,15 +80,25 @@ pub fn build_unedited_tests(sandbox: &Sandbox, source: &str, flags: &[&str]) -> 
     compile(sandbox, &format!("\n{source}"), &WITHOUT_RECORDER, flags)
 }
 
+/// A shell command that builds `src/lib.rs` as [`build_unedited_tests`] does, and runs its tests.
+pub fn build_and_test_command() -> String {
+    let rustc = Path::new(env!("CARGO")).with_file_name("rustc").display().to_string();
+    let words = [rustc].into_iter().chain(WITHOUT_RECORDER.iter().cloned());
+    let words = Vec::from_iter(words.map(|word| shlex::try_quote(&word).unwrap().into_owned()));
+    format!("CARGO_PKG_NAME=engine {} {AS_CARGO} -Awarnings && ./tests", words.join(" "))
+}
+
+const AS_CARGO: &str =
+    "src/lib.rs --test --crate-name=engine --edition=2024 -Cdebuginfo=2 -o tests";
+
 /// Calls rustc as Cargo would.
 #[track_caller]
 fn compile(sandbox: &Sandbox, source: &str, libraries: &[String], flags: &[&str]) -> PathBuf {
     sandbox.write("Cargo.toml", format!("{PACKAGE}[workspace]\n"));
     sandbox.write("src/lib.rs", source);
     let rustc = sandbox.command(Path::new(env!("CARGO")).with_file_name("rustc"));
-    let usual = "src/lib.rs --test --crate-name=engine --edition=2024 -Cdebuginfo=2 -o tests";
     rustc
-        .args(usual.split(' '))
+        .args(AS_CARGO.split(' '))
         .args(libraries)
         .args(flags)
         .env("CARGO_PKG_NAME", "engine")

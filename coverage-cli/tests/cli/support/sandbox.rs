@@ -9,7 +9,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{SigHandler, Signal, killpg};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
@@ -70,6 +70,14 @@ impl Sandbox {
                 command.env_remove(name);
             }
         }
+        // A shell starts a background job with some of these ignored.
+        let heed = |signal| {
+            // SAFETY: the default is no handler, and setting it is safe between `fork` and `exec`.
+            unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }.map(drop)
+        };
+        let all = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT];
+        // SAFETY: as above.
+        unsafe { command.pre_exec(move || Ok(all.into_iter().try_for_each(heed)?)) };
         Cmd { command, stdin: String::new() }.in_folder(self.0.path().into())
     }
 

@@ -1,19 +1,21 @@
-//! Writing files whole or not at all, and reading text however an editor saved it.
+//! Writing files whole or not at all.
+
+mod text;
 
 use std::fs::{self, File, Permissions, TryLockError};
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
 use nix::unistd::linkat;
 use tempfile::Builder;
 
 use crate::console;
 use crate::exit::Exit;
+pub use text::{decoded, read_source, read_text};
 
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
@@ -107,20 +109,4 @@ pub fn write(
 
 pub fn write_text(path: &Path, text: &str) -> Result<()> {
     write(path, |out| out.write_all(text.as_bytes()))
-}
-
-/// UTF-8 without a byte order mark.
-pub fn decoded(bytes: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
-}
-
-pub fn read_text(path: &Path) -> io::Result<String> {
-    io::read_to_string(decoded(File::open(path)?))
-}
-
-/// Like [`read_text`], for source code, whose comments may be in any encoding.
-pub fn read_source(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    decoded(File::open(path)?).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
