@@ -210,6 +210,10 @@ impl Edits {
         self.rest == Edit::Same
     }
 
+    pub fn may_have_changed(&self, file: Option<&str>) -> bool {
+        self.file(file).is_some() || !self.is_known() && self.source.is_some()
+    }
+
     /// The hunk that has added a line, with the old text.
     fn hunk(&self, file: Option<&str>, line: Option<u32>) -> Option<(&Text, &Text, &Hunk)> {
         let (old, new, hunks) = self.file(file)?.versions.as_ref()?;

@@ -87,7 +87,12 @@ impl<'a, 'b> Rules<'a, 'b> {
                         old?.line,
                         new.steady.as_ref().or((!self.edits.is_known()).then_some(part))?,
                     );
-                    let is_larger = self.limits.has_grown(before.bytes?, steady.total()?)
+                    // A statement may span lines, so an edit near it can be why it asks for more.
+                    let (bytes, now) = (before.bytes?, steady.total()?);
+                    let is_near_an_edit = self.edits.may_have_changed(part.file)
+                        && now / 3 >= bytes
+                        && now - bytes >= self.limits.least_of_a_caller();
+                    let is_larger = (is_near_an_edit || self.limits.has_grown(bytes, now))
                         && steady.numbers.max_bytes? / 3 >= before.largest?;
                     is_larger.then(|| {
                         finding(Change::AsksForMore(before.largest.unwrap_or(0)), old, steady)
