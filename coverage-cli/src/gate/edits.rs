@@ -10,9 +10,11 @@ use retry_coverage::format::frame::Frame;
 
 use super::source::{self, Source, Summary, Text};
 use crate::analysis::Analysis;
-use crate::analysis::site::Member;
+use crate::analysis::site::{Member, Site};
+use crate::model::FrameId;
 use crate::project::checkout::is_source;
 use crate::project::history::{self, Commit, Hunk};
+use crate::site_name;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Edit {
@@ -276,6 +278,18 @@ impl Edits {
             FrameEdit::Product(_) => None,
         });
         !self.alters_all_tests && !tests.max().unwrap_or(self.has_test_edits)
+    }
+
+    /// The place of the edited line, outside a site, through which that allocates the most.
+    pub fn way_to(&self, analysis: &Analysis<'_>, site: &Site<'_>) -> Option<String> {
+        let is_edited =
+            |id: &FrameId| matches!(self.frames[id.index()], FrameEdit::Product(Edit::Changed));
+        let ways = site.members.iter().filter_map(|it| {
+            let way = analysis.own_frames(it).skip(1).map(|it| it.0).find(is_edited)?;
+            Some((it.stack.figures().bytes, way.index()))
+        });
+        let Frame { file, line, .. } = analysis.frames[ways.max()?.1];
+        Some(site_name::place(file, line))
     }
 
     /// For each of the user's frames outside test code, from the site outward: its function and its edit.

@@ -27,11 +27,17 @@ pub struct Finding<'a> {
     pub part: Part<'a>,
     /// The figures of what it takes the place of.
     pub before: Option<Line>,
+    /// If its own line is not edited, the edited one that brings it the most.
+    pub through: Option<String>,
 }
 
 impl<'a> Finding<'a> {
     pub fn at_site(site: &'a Site<'a>, change: Change) -> Self {
-        Self { site, change, part: Part::whole(site), before: None }
+        Self::at(site, change, Part::whole(site), None)
+    }
+
+    pub fn at(site: &'a Site<'a>, change: Change, part: Part<'a>, before: Option<Line>) -> Self {
+        Self { site, change, part, before, through: None }
     }
 
     pub fn title(&self) -> String {

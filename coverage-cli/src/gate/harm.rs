@@ -66,11 +66,8 @@ impl<'a, 'b> Rules<'a, 'b> {
         );
         let judge = |new: &New<'a>| {
             let (old, part) = (new.old.map(|at| &self.matching.old[at]), &new.part);
-            let finding = |change, old: Option<&Old<'_>>, part: &Part<'a>| Finding {
-                site,
-                change,
-                part: part.clone(),
-                before: old.map(|it| it.line.clone()),
+            let finding = |change, old: Option<&Old<'_>>, part: &Part<'a>| {
+                Finding::at(site, change, part.clone(), old.map(|it| it.line.clone()))
             };
             if let Some(lost) = self.lost_protection(new, old) {
                 let has_left =
@@ -179,12 +176,8 @@ impl<'a, 'b> Rules<'a, 'b> {
                 sum.add(it.numbers);
                 sum
             });
-            Some(Finding {
-                site,
-                change: Change::NewCaller,
-                part,
-                before: before.map(|bytes| Line { bytes: Some(bytes), ..Line::default() }),
-            })
+            let before = before.map(|bytes| Line { bytes: Some(bytes), ..Line::default() });
+            Some(Finding::at(site, Change::NewCaller, part, before))
         };
         all.iter().filter_map(judge).collect()
     }

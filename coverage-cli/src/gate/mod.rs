@@ -170,7 +170,12 @@ impl<'a> Outcome<'a> {
             {
                 found = vec![Finding::at_site(site, Change::NewSite)];
             }
-            found.into_iter().for_each(|finding| self.weigh_change(finding));
+            let is_old = |it: &Finding<'_>| edits.line(it.part.file, it.part.line) == Edit::Same;
+            let through = found.iter().any(is_old).then(|| edits.way_to(analysis, site)).flatten();
+            for finding in found {
+                let through = through.clone().filter(|_| is_old(&finding));
+                self.weigh_change(Finding { through, ..finding });
+            }
         }
         self.lacks_history = !edits.is_known() && edits.source.is_some() && baseline.knows_source();
 
@@ -209,12 +214,10 @@ impl<'a> Outcome<'a> {
         for site in Vec::from_iter(sites.filter(|it| self.is_gated(it.status))) {
             let mut any_fails = |change, parts: Vec<Part<'a>>| {
                 let count = self.findings.len();
-                let all = parts.into_iter().filter(is_new).map(|part| Finding {
-                    site,
-                    change,
-                    part,
-                    before: None,
-                });
+                let all = parts
+                    .into_iter()
+                    .filter(is_new)
+                    .map(|part| Finding::at(site, change, part, None));
                 let (again, fresh): (Vec<_>, Vec<_>) =
                     all.partition(|it| known.contains(&place(it)));
                 fresh.into_iter().for_each(|it| self.weigh_change(it));

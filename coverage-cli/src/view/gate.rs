@@ -179,6 +179,7 @@ pub fn terminal(analysis: &Analysis<'_>, outcome: &Outcome<'_>, ways: &WaysOut) 
         let place = Some(finding.place()).filter(|place| !place.is_empty());
         text += &format!("{BAD}{}:{BAD:#} {BOLD}{}{BOLD:#}\n", finding.title(), site.function);
         text += &format!("  at {}\n", place.as_deref().unwrap_or("an unknown line"));
+        text.extend(finding.through.iter().map(|it| format!("  through the edited line {it}\n")));
         if !ways.has_hunks || finding.before.is_some() {
             text += &format!("  before: {}\n", figures_before(finding));
         }

@@ -197,6 +197,9 @@ fn a_new_or_much_larger_allocation_fails_with_its_figures() {
         ("black_box(Box::<[u8]>::from(rows));", ""),
     ];
     project.judges(1, "site: engine::right", &moves);
+    project.judges(1, "engine::dormant", &[("// insert", "dormant();")]);
+    let check = project.sandbox.cli("check --since HEAD -- sh -c").args([&project.command]);
+    check.exits(1).prints("src/lib.rs:42\n  through the edited line src/lib.rs:11");
     project.judges(1, "engine::page", &[("if cache.len() > 4 { cache.pop_front(); }", "")]);
     project.judges(1, "engine::insert is a new caller", &[("// insert", "black_box(page(4096));")]);
 }
