@@ -70,6 +70,10 @@ pub fn rewrite(
         }
         let is_first = place.is_some_and(|at| !std::mem::replace(&mut is_seen[at], true));
         let mut table = place.filter(|_| is_first).map(existing).unwrap_or_default();
+        // An entry may have become several sites. Its comments go with the first, and its reason with all.
+        if let Some(reason) = before.and_then(|it| it.reason.as_ref()).filter(|_| !is_first) {
+            set(&mut table, "reason", reason);
+        }
         describe(&mut table, now, before, keeps_all);
         tables.push(table);
         added += usize::from(place.is_none() && site.status != Class::InScope);
