@@ -30,9 +30,11 @@ jobs:
         with:
           tool: cargo-nextest
       - run: cargo install --locked --path coverage-cli
+      # The skipped tests limit the size of files, so their programs cannot be recorded.
       - run: >-
           retry-coverage run -o "shard-$SHARD.csv.gz" --
           cargo nextest run -p retry-coverage-examples --partition "count:$SHARD/$SHARDS"
+          -- --skip leaves_nothing
       - uses: actions/upload-artifact@v7
         with:
           name: shard-${{ matrix.shard }}

@@ -37,10 +37,11 @@ impl Folder {
         self.run(Command::new(BINARY).args(["--memory", memory, input, output]))
     }
 
-    /// Sorts after a line of shell. Unrecorded, since a limit on files would cut the recording.
+    /// Sorts after a line of shell. Under a limit on files it is not recorded, as that would cut the recording.
     fn sort_after(&self, shell: &str, memory: &str) -> Output {
         let script = format!("{shell}; exec \"$0\" --memory {memory} in out");
-        self.run(Command::new("sh").args(["-c", &script, BINARY]).env("RETRY_COVERAGE_OUT", ""))
+        let unrecorded = shell.contains("ulimit").then_some(("RETRY_COVERAGE_OUT", ""));
+        self.run(Command::new("sh").args(["-c", &script, BINARY]).envs(unrecorded))
     }
 
     fn assert_out_is(&self, expected: &[u8]) {

@@ -27,13 +27,14 @@ mod symbol;
 
 mod role;
 
+mod call;
 mod elf;
 mod names;
 mod paths;
 
+pub use call::Call;
 pub use callers::Callers;
 pub use defect::Defect;
-pub use failure::Call;
 pub use paths::{external, normal};
 pub use resolver::Symbols;
 pub use role::Role;

@@ -1,7 +1,7 @@
 //! One function at an address.
 
+use super::call::Call;
 use super::elf::Exceptions;
-use super::failure::Call;
 use super::role::Role;
 use crate::format::frame::{Frame, dependency};
 use crate::format::runtimes;
