@@ -53,10 +53,7 @@ impl<'a> Finding<'a> {
         };
         match self.change {
             Change::NewSite => format!("new {site}"),
-            Change::NewLine if self.before.as_ref().is_some_and(|it| it.call == *name) => {
-                format!("larger call of {name} in the {site}")
-            }
-            Change::NewLine => format!("new call of {name} in the {site}"),
+            Change::NewLine => format!("{} call of {name} in the {site}", self.adjective()),
             Change::NewCaller => format!("{name} is a new caller of the {site}"),
             Change::LeftScope => format!("{kind} allocation that has lost its scope"),
             Change::NoLongerFallible => format!(
@@ -65,6 +62,11 @@ impl<'a> Finding<'a> {
             Change::HoldsMore(before) => grew("high-water mark", before, numbers.most_bytes),
             Change::AsksForMore(before) => grew("largest allocation", before, numbers.max_bytes),
         }
+    }
+
+    pub fn adjective(&self) -> &'static str {
+        let is_same_call = self.before.as_ref().is_some_and(|it| it.call == self.part.name);
+        if matches!(self.change, Change::NewLine) && is_same_call { "larger" } else { "new" }
     }
 
     /// Empty if it is not known.

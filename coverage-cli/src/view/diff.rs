@@ -88,7 +88,7 @@ pub fn changes(
         let what = match finding.change {
             Change::LeftScope => "it has lost its scope, ".into(),
             Change::NewLine | Change::NoLongerFallible => {
-                format!("a new call of {}, ", finding.part.name)
+                format!("a {} call of {}, ", finding.adjective(), finding.part.name)
             }
             Change::NewCaller => format!("a new caller, {}, ", finding.part.name),
             _ => String::new(),
