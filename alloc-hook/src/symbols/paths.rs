@@ -110,16 +110,16 @@ mod tests {
 
     #[test]
     fn a_file_is_shown_from_the_root_or_its_package_or_else_whole() {
-        let paths = built_in("/work/engine");
+        let paths = built_in("/code/engine");
         for (file, shown) in [
-            ("/work/engine/src/../src/lib.rs", "src/lib.rs"),
-            ("/work/engine/parser-2.0.0/lib.rs", "./parser-2.0.0/lib.rs"),
+            ("/code/engine/src/../src/lib.rs", "src/lib.rs"),
+            ("/code/engine/parser-2.0.0/lib.rs", "./parser-2.0.0/lib.rs"),
             ("/home/a/.cargo/registry/src/index-1/itoa-1.0.9/src/lib.rs", "itoa-1.0.9/src/lib.rs"),
             (
-                "/work/engine/.cargo/registry/src/index-1/itoa-1.0.9/src/lib.rs",
+                "/code/engine/.cargo/registry/src/index-1/itoa-1.0.9/src/lib.rs",
                 "itoa-1.0.9/src/lib.rs",
             ),
-            ("/work/sibling/src/lib.rs", "/work/sibling/src/lib.rs"),
+            ("/code/sibling/src/lib.rs", "/code/sibling/src/lib.rs"),
             ("/usr/include/c++/12/vector", "external/vector"),
         ] {
             assert_eq!(paths.place(file), Place { shown: shown.into(), home: Home::Other });
@@ -135,7 +135,7 @@ mod tests {
 
     #[test]
     fn std_is_known_in_every_toolchain() {
-        let paths = Paths { toolchain: Some("/usr/src/rustc-1.63.0".into()), ..built_in("/work") };
+        let paths = Paths { toolchain: Some("/usr/src/rustc-1.63.0".into()), ..built_in("/code") };
         for folder in
             ["/usr/src/rustc-1.63.0", "/rustc/4b91a6ea7", "/home/a/.rustup/x/lib/rustlib/src/rust"]
         {
@@ -143,7 +143,7 @@ mod tests {
             assert_eq!(place.shown, "std-1.63.0/alloc/src/vec/mod.rs");
             assert_eq!(place.home, Home::Toolchain);
         }
-        assert_eq!(paths.place("/work/library/alloc/src/lib.rs").home, Home::Other);
+        assert_eq!(paths.place("/code/library/alloc/src/lib.rs").home, Home::Other);
     }
 
     #[test]

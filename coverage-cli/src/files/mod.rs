@@ -15,7 +15,7 @@ use tempfile::Builder;
 
 use crate::console;
 use crate::exit::Exit;
-pub use text::{decoded, read_source, read_text};
+pub use text::{decoded, read_source, read_text, source_text};
 
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))

@@ -17,7 +17,11 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 
 /// Like [`read_text`], for source code, whose comments may be in any encoding.
 pub fn read_source(path: &Path) -> io::Result<String> {
+    source_text(File::open(path)?)
+}
+
+pub fn source_text(input: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
-    decoded(File::open(path)?).read_to_end(&mut bytes)?;
+    decoded(input).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -204,13 +204,9 @@ fn describe(table: &mut Table, mut now: Accepted, before: Option<&Accepted>, kee
         number(before.filter(|_| is_settled(Some(now), before, keeps_all)).unwrap_or(now))
     };
     let old_callers = before.map(|it| it.callers.clone()).unwrap_or_default();
-    now.callers.extend(
-        old_callers
-            .clone()
-            .into_iter()
-            .filter(|(name, _)| keeps_all && !now.callers.contains_key(name))
-            .collect::<Vec<_>>(),
-    );
+    for (name, &bytes) in old_callers.iter().filter(|_| keeps_all) {
+        now.callers.entry(name.clone()).or_insert(bytes);
+    }
     if !now.callers.is_empty() || table.contains_key("callers") {
         let callers = now
             .callers

@@ -2,9 +2,9 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::{fs, io};
 
 use foldhash::HashMap;
 use retry_coverage::format::frame::dependency;
@@ -12,7 +12,7 @@ use retry_coverage::symbols::normal;
 
 use crate::analysis::Analysis;
 use crate::model::Source as Recorded;
-use crate::project::checkout::{Checkout, LARGEST_FILE, is_source};
+use crate::project::checkout::{Checkout, is_small_file, is_source};
 use crate::project::git::git;
 use crate::project::history::Commit;
 use crate::project::{Origin, Outline, Project};
@@ -37,9 +37,7 @@ pub struct Text {
 
 impl Text {
     pub fn new(bytes: &[u8]) -> Self {
-        let mut decoded = Vec::new();
-        let _ = io::Read::read_to_end(&mut files::decoded(bytes), &mut decoded);
-        let whole = String::from_utf8_lossy(&decoded).into_owned();
+        let whole = files::source_text(bytes).unwrap_or_default();
         Self { lines: whole.lines().map(|line| line.split_whitespace().collect()).collect(), whole }
     }
 
@@ -158,6 +156,5 @@ fn real(root: &Path, file: &str) -> PathBuf {
 
 /// Empty if there is no such file, or it is too large to be source.
 pub fn read(path: &Path) -> Vec<u8> {
-    let is_fit = path.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST_FILE);
-    is_fit.then(|| fs::read(path).ok()).flatten().unwrap_or_default()
+    is_small_file(path).then(|| fs::read(path).ok()).flatten().unwrap_or_default()
 }

@@ -18,7 +18,7 @@ use crate::site_name::Language;
 use crate::{files, settings};
 
 const EXTENSIONS: &str = "rs c cc cpp cxx h hh hpp hxx inl ipp tcc cu cuh java scala kt";
-pub const LARGEST_FILE: u64 = 8 << 20;
+const LARGEST_FILE: u64 = 8 << 20;
 
 /// The folder that a run's paths are relative to.
 pub struct Checkout {
@@ -133,10 +133,14 @@ impl Checkout {
     /// The real path of a file, if it may be read.
     pub fn source(&self, file: &str) -> Option<PathBuf> {
         let real = is_source(file.as_ref()).then(|| self.root.join(file))?.canonicalize().ok()?;
-        let is_allowed = real.strip_prefix(&self.root).is_ok_and(is_source)
-            && real.metadata().is_ok_and(|found| found.is_file() && found.len() <= LARGEST_FILE);
+        let is_allowed = real.strip_prefix(&self.root).is_ok_and(is_source) && is_small_file(&real);
         is_allowed.then_some(real)
     }
+}
+
+/// A plain file that is not too large to be source.
+pub fn is_small_file(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.is_file() && found.len() <= LARGEST_FILE)
 }
 
 /// Relative, with no `..` and nothing hidden, and named like source code.
