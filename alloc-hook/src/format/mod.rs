@@ -6,6 +6,7 @@
 #![allow(missing_docs)]
 
 pub mod children;
+pub mod crash;
 pub mod injection;
 pub mod journal;
 pub mod limit;

@@ -14,7 +14,7 @@ const BUILDERS: &str = "rustc clippy-driver cc c++ gcc g++ cpp clang clang++ nvc
 
 const RUNNERS: &str = "cargo cargo-nextest cargo-hack cargo-make rustup rustdoc retry-coverage make \
     gmake ninja cmake ctest bazel just busybox coreutils env time timeout nice nohup setsid stdbuf \
-    taskset flock sudo xargs find sh bash dash zsh ksh fish";
+    taskset flock gdb lldb sudo xargs find sh bash dash zsh ksh fish";
 
 const UTILITIES: &str = "[ awk basename cat chmod cmp comm cp cut date dd df diff dirname du echo \
     expr false gawk getconf grep gzip head hostname id install kill ldconfig ln ls mawk md5sum \

@@ -8,13 +8,13 @@
 //! |---|---|---|
 //! | `entry` | The ways in: `GlobalAlloc`, `malloc`, an engine's own calls, CUDA | CUDA's `LIVE` blocks, `PRELOAD`, `LIBRARY` |
 //! | `lifecycle` | Starting at the first allocation, and finishing at exit | |
-//! | `probes` | Failure injection, the memory limit, and tracking for assertions | `INJECTION`, `LIMIT`, `TRACKING`, `PROGRAM` |
+//! | `probes` | Failure injection, the memory limit, and tracking for assertions | `INJECTION`, `LIMIT`, `TRACKING`, `PROGRAM`, `FILE` |
 //! | `accounting` | Counters, live bytes, high-water marks, and who owns a block | `ACCOUNTS` |
 //! | `unwind` | From the running code to the key of its stack | `TUNED`, `SIDE_STACKS`, `JOBS`, `HAS_STRAYED` |
 //! | `registry` | Numbering of stacks, names and modules; the journal file | `REGISTRY` |
 //! | `runtime` | What all of the above need to run inside an allocator | `MODE`, `SETTINGS`, `INHERITED`, `HEALTH`, `SPARE` |
 //! | `collections` | An array, a map and an index that are read without a lock | |
-//! | `sys` | libc and the dynamic loader | `LOADER`, `HELD`, `OUTCOME` |
+//! | `sys` | libc and the dynamic loader | `LOADER`, `HELD`, `OUTCOME`, `WATCH` |
 //!
 //! Those statics are all of the shared state. Each is constant-initialised and never dropped, so
 //! it works before `main` and after the exit handlers. Its definition says what locks it.

@@ -9,10 +9,11 @@ use retry_coverage::format::row::Numbers;
 
 use super::ownership::{self, Owner};
 use super::site::{Member, Site};
-use super::{failure, high_water};
+use super::{failure, high_water, measured};
 use crate::model::{Blame, Class, FrameId, Run, Stack};
 use crate::settings::Sort;
 use crate::site_name;
+use crate::verdicts::Verdict;
 
 /// Ends the name of a test's site for what an iterator allocated that the test did not build.
 const ITERATOR: &str = "::{iterator}";
@@ -22,6 +23,7 @@ pub struct Grouping<'a, 'b> {
     pub frames: &'b [Frame<'a>],
     pub names: &'b [String],
     pub owners: &'b [Owner],
+    pub measured: &'b HashMap<measured::Place<'b>, Verdict>,
     pub sort: Sort,
     pub include_tests: bool,
 }
@@ -57,7 +59,8 @@ impl<'a> Grouping<'a, '_> {
         high_water::raise(&mut sites, self.run, self.frames);
         sites.sort_by_cached_key(|site| {
             let is_apart = site.in_test && !self.include_tests;
-            (is_apart, Reverse(self.sort.rank(&site.numbers)), site.kind, site.id.clone())
+            let leads = site.is_proven_fatal() && self.sort == Sort::Most;
+            (is_apart, Reverse((leads, self.sort.rank(&site.numbers))), site.kind, site.id.clone())
         });
         (sites, foreign)
     }
@@ -89,7 +92,14 @@ impl<'a> Grouping<'a, '_> {
         let depth = callback.unwrap_or(own);
         let inside = stack.frames[..depth].iter().map(|id| (self.frames[id.index()], owner(id)));
         let on_failure = failure::at_site(stack.on_failure, inside);
-        Some(Member { stack, depth, blame: self.run.blame(stack, depth), on_failure })
+        let member =
+            Member { stack, depth, blame: self.run.blame(stack, depth), on_failure, verdict: None };
+        let Frame { file, line, .. } = self.frames[member.frame().index()];
+        let place =
+            || (stack.kind.as_str(), self.identity(&member).0, file, line, !stack.scope.is_empty());
+        let verdict =
+            (!self.measured.is_empty()).then(|| self.measured.get(&place()).copied()).flatten();
+        Some(Member { on_failure: measured::on_failure(on_failure, verdict), verdict, ..member })
     }
 
     /// Inlined functions have bare names, which need their file, and inlined closures have none.

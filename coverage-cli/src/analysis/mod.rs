@@ -6,6 +6,7 @@ pub mod growth;
 pub mod health;
 mod high_water;
 pub mod identity;
+mod measured;
 mod named_scopes;
 mod options;
 mod ownership;
@@ -68,6 +69,16 @@ pub struct Analysis<'a> {
 impl<'a> Analysis<'a> {
     /// Also tells the user what is wrong with the data.
     pub fn new(run: &'a Run, options: &Options, settings: &Settings) -> Result<Self> {
+        Self::with_verdicts(run, options, settings, None)
+    }
+
+    pub fn with_verdicts(
+        run: &'a Run,
+        options: &Options,
+        settings: &Settings,
+        campaign: Option<Campaign>,
+    ) -> Result<Self> {
+        let measured = campaign.as_ref().map(measured::verdicts).unwrap_or_default();
         let frames = run.parsed_frames();
         let names = identity::of_frames(&frames, run);
         let (own, skip) = options.own_and_skip(settings);
@@ -86,6 +97,7 @@ impl<'a> Analysis<'a> {
             frames: &frames,
             names: &names,
             owners: &owners,
+            measured: &measured,
             sort: sort.unwrap_or_default(),
         };
         let (mut sites, foreign) = grouping.sites(Class::Uncovered, &run.uncovered, |_| true);
@@ -133,7 +145,7 @@ impl<'a> Analysis<'a> {
             scopes,
             foreign,
             by_label: AllTotals::new(),
-            campaign: None,
+            campaign,
         };
         Ok(Self { by_label: totals::of(&analysis), ..analysis })
     }
@@ -146,9 +158,17 @@ impl<'a> Analysis<'a> {
         sort: Sort,
     ) -> Vec<Site<'a>> {
         let Self { run, frames, names, owners, .. } = self;
-        Grouping { run, frames, names, owners, sort, include_tests: true }
-            .sites(Class::Leaked, stacks, |_| true)
-            .0
+        Grouping {
+            run,
+            frames,
+            names,
+            owners,
+            measured: &Default::default(),
+            sort,
+            include_tests: true,
+        }
+        .sites(Class::Leaked, stacks, |_| true)
+        .0
     }
 
     /// The product's sites of one status, then test code's.
@@ -172,14 +192,14 @@ impl<'a> Analysis<'a> {
         in_test && !self.include_tests
     }
 
-    /// The product's sites that are most likely to kill a job: the largest of those that are not
-    /// known to fail safely.
+    /// The product's sites that are most likely to kill a job: those that `inject` saw do so, and
+    /// then the largest of those that are not known to fail safely.
     pub fn most_dangerous(&self, count: usize) -> Vec<&Site<'a>> {
         let mut sites = Vec::from_iter(self.sites.iter().chain(&self.aborts));
         sites.retain(|site| {
             site.on_failure != OnFailure::Returns && site.numbers.max_bytes.is_some()
         });
-        sites.sort_by_key(|site| Reverse(Sort::Most.rank(&site.numbers)));
+        sites.sort_by_key(|site| Reverse((site.is_proven_fatal(), Sort::Most.rank(&site.numbers))));
         sites.truncate(count);
         sites
     }

@@ -37,10 +37,6 @@ impl<'a> NamedScopes<'a> {
         globs.iter().map(pattern).collect::<Result<_>>().map(Self)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub fn find(&mut self, run: &Run) -> Found {
         let frames = run.parsed_frames();
         let names = identity::of_frames(&frames, run);

@@ -11,6 +11,7 @@ use retry_coverage::format::test_name::{is_test_name, test_rank};
 use crate::model::{Blame, Class, FrameId, Stack, Witness};
 use crate::settings::Sort;
 use crate::site_name::place;
+use crate::verdicts::Verdict;
 
 /// A stack, and the place of the site's frame in it.
 #[derive(Clone, Copy)]
@@ -20,6 +21,8 @@ pub struct Member<'a> {
     pub blame: Blame,
     /// What the site's own line sees of a failure.
     pub on_failure: OnFailure,
+    /// What `inject` saw a failure at that line do.
+    pub verdict: Option<Verdict>,
 }
 
 impl Member<'_> {
@@ -104,6 +107,20 @@ impl<'a> Site<'a> {
     pub fn widths(&self, sort: Sort) -> Vec<u64> {
         let stacks = self.members.iter().map(|member| member.stack.figures());
         sort.divide(sort.weight(&self.numbers).unwrap_or(0), stacks)
+    }
+
+    /// The worst that `inject` saw a failure here do. It is good only if that is so of every line.
+    pub fn verdict(&self) -> Option<Verdict> {
+        let verdicts = self.members.iter().map(|member| member.verdict);
+        verdicts
+            .clone()
+            .flatten()
+            .min()
+            .filter(|it| it.is_bad() || verdicts.clone().all(|it| it.is_some()))
+    }
+
+    pub fn is_proven_fatal(&self) -> bool {
+        self.verdict().is_some_and(|it| it <= Verdict::Failed)
     }
 
     /// The worst line that fails as the site does.

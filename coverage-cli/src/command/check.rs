@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use retry_coverage::format::text::visible;
 
 use crate::analysis::{Analysis, Options};
 use crate::exit::Exit;
@@ -172,6 +171,6 @@ impl Args {
         words.extend(self.files.iter().map(text));
         words.extend(["-o".into(), self.baseline.as_ref().map_or(DEFAULT_BASELINE.into(), text)]);
         words.extend(self.options.flags(settings));
-        visible(&shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()).into_owned()
+        crate::words::shell(words)
     }
 }

@@ -1,31 +1,35 @@
-//! `inject`: fail each line that allocates in turn, and say what happened.
+//! `inject`: fail requests one at a time, and say what happened.
 
-use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::num::{NonZeroU64, NonZeroUsize};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
-use std::sync::{Mutex, mpsc};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use crate::model::Class;
 use anyhow::{Result, bail, ensure};
 use globset::Glob;
-use retry_coverage::format::injection::Plan;
+use retry_coverage::format::injection::{CallPath, CodeAddress, Failure, Plan};
 
 use crate::analysis::Options;
+use crate::console;
 use crate::exit::Exit;
 use crate::gate::baseline::Baseline;
-use crate::inject::child::{Ending, Interrupt, Launch};
-use crate::inject::survey::Survey;
-use crate::inject::targets::Target;
-use crate::inject::trial::Trials;
-use crate::recording::{Flags, Method, Recording, no_recorder};
+use crate::inject::campaign::{Setup, Trials};
+use crate::inject::findings::Results;
+use crate::inject::plan::{self, Trial};
+use crate::inject::survey::{Survey, Target};
+use crate::inject::{Replays, Store, replay};
+use crate::judge::Resolved;
+use crate::model::Class;
+use crate::recording::{Flags, Method, no_recorder};
 use crate::settings::Settings;
-use crate::verdicts::{Campaign, DEFAULT_FILE, Tried, TriedLine};
+use crate::trial::{Interrupt, Launch, Outcome, Runner};
+use crate::verdicts::{Campaign, DEFAULT_FILE, Done, Finding, Tried, Verdict};
 use crate::view::proof;
 use crate::words::counted;
-use crate::{console, site_name};
+
+/// How often progress is told and saved, once every line has had a trial.
+const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -33,12 +37,12 @@ enum Format {
     Json,
 }
 
-/// Make each covered line that allocates fail in turn, and see whether the tests recover
+/// Make allocations fail one at a time, and see whether the program survives each
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   retry-coverage inject -- cargo test
-  retry-coverage inject --uncovered -- cargo test
+  retry-coverage inject --uncovered --error-exit 1 -- ./parse doc.json
   retry-coverage inject --site '*::sort::*' --times 2 -- cargo nextest run
   retry-coverage inject --format json --shard 1/4 -- target/debug/engine query.sql")]
 pub struct Args {
@@ -51,9 +55,15 @@ pub struct Args {
     /// Fail uncovered lines too, and see whether they return an error. Test code is left alone
     #[arg(long)]
     uncovered: bool,
-    /// Fail a line's nth allocation in each process
-    #[arg(long, value_name = "N", default_value = "1")]
-    nth: NonZeroU64,
+    /// This exit status is how the program reports a failed allocation
+    #[arg(long, value_name = "CODE", value_parser = clap::value_parser!(u8).range(1..))]
+    error_exit: Vec<u8>,
+    /// The most trials to make [default: one for each line, and more until a minute has passed]
+    #[arg(long, value_name = "N")]
+    runs: Option<NonZeroUsize>,
+    /// Fail only the nth allocation of each line, in each process
+    #[arg(long, value_name = "N")]
+    nth: Option<NonZeroU64>,
     /// Fail this many of its allocations in a row. Two force a split
     #[arg(long, value_name = "N", default_value = "1")]
     times: NonZeroU64,
@@ -63,7 +73,7 @@ pub struct Args {
     /// Take only the Kth of N shares of the sites, from 1
     #[arg(long, value_name = "K/N", default_value = "1/1", value_parser = shard)]
     shard: (usize, usize),
-    /// The time limit of one run, in seconds or as in 2m [default: 10 s and 3 times the clean run]
+    /// The time limit of one run, in seconds or as in 2m [default: 10 s and 3 times the first run]
     #[arg(long, value_name = "TIME", value_parser = time)]
     timeout: Option<Duration>,
     /// Accept bad verdicts at this baseline's sites. A covered one needs `status = "covered"`
@@ -75,6 +85,9 @@ pub struct Args {
     /// Show what the command prints when a site fails, and reuse no verdict
     #[arg(long)]
     show_output: bool,
+    /// Run the command once, in the foreground, with the failure of a finding. It can be a debugger
+    #[arg(long, value_name = "FAILURE")]
+    replay: Option<Failure>,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -103,169 +116,179 @@ fn time(text: &str) -> Result<Duration, &'static str> {
 
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<Exit> {
-        let accepted = self
-            .baseline
-            .as_deref()
-            .map(Baseline::read)
-            .transpose()?
-            .map(|it| it.sites)
-            .unwrap_or_default();
+        let (since, method) = (Instant::now(), &self.recording.prepare(settings)?);
+        let replays = Replays { method, command: &self.command };
+        if let Some(failure) = &self.replay {
+            return replay(&replays, failure, self.timeout);
+        }
+        let baseline = self.baseline.as_deref().map(Baseline::read).transpose()?;
         let earlier = self.output.exists().then(|| Campaign::read(&self.output)).transpose()?;
-        let (interrupt, since) = (&Interrupt::catch()?, Instant::now());
-        let method = self.recording.prepare(settings)?;
-        let has_named_scopes = !self.options.named_scopes(settings)?.is_empty();
-        let survey = self.clean_run(interrupt, &method, has_named_scopes)?;
-        let builds = survey.builds();
-        let limit = self.timeout.unwrap_or(Duration::from_secs(10) + 3 * since.elapsed());
-        let named = survey.named(&self.options, settings);
-        if let Some(problem) = named.problem() {
-            bail!("the clean run's data is incomplete: {problem}");
-        }
-        let all = named.targets(self.uncovered)?;
-        ensure!(
-            !all.is_empty() || !self.uncovered,
-            "no site was seen: only test code and dependencies allocated; `--own` names your code"
+        let runner = &Runner::new(method, Interrupt::catch()?);
+        let (first, outcome) = self.first_control(runner)?;
+        let survey = Survey::of(&first, self.uncovered, &self.options, settings)?;
+        let chosen = self.choose(&survey.targets)?;
+        let subject = self.subject(method, &first, settings);
+        let mut store = Store::new(
+            &self.output,
+            earlier,
+            subject,
+            &survey.targets,
+            &chosen,
+            !self.site.is_empty(),
         );
-        ensure!(
-            !all.is_empty(),
-            "no covered site was seen: nothing of yours allocated inside `with_retry`, `scope` or `.in_retry_scope()`; `--scope` names a retry function of your own, and `--uncovered` needs no scope"
-        );
-        let chosen = self.choose(&all)?;
-
-        let mut subject =
-            format!("{:?} nth {} times {} {:x?}", self.command, self.nth, self.times, builds);
-        subject += if self.uncovered { " uncovered" } else { "" };
-        let ways = method.flags().chain(self.options.flags(settings));
-        subject.extend(ways.map(|flag| format!(" {flag}")));
-        // A look at a few sites under other conditions must not cost a whole campaign its verdicts.
-        let is_aside = !self.site.is_empty()
-            && earlier.as_ref().is_some_and(|earlier| {
-                earlier.subject != subject && earlier.sites.len() > chosen.len()
-            });
-        if is_aside {
-            console::note(format_args!(
-                "{} holds another campaign and is left alone; -o saves this one",
-                self.output.display()
-            ));
-        }
-        let save =
-            |campaign: &Campaign| if is_aside { Ok(()) } else { campaign.write(&self.output) };
-        let mut campaign = earlier
-            .filter(|earlier| earlier.subject == subject)
-            .unwrap_or_else(|| Campaign::new(subject));
-        let is_about = |tried: &Tried, target: &Target| {
-            tried.id() == (target.kind.as_str(), site_name::id(&target.function, target.file()))
-        };
-        // A replay has to run, whatever is known.
-        if campaign.complete || self.show_output {
-            campaign.sites.retain(|tried| !chosen.iter().any(|target| is_about(tried, target)));
-        }
-        campaign.sites.retain(|tried| !tried.lines.is_empty());
-        let left: Vec<_> = chosen
-            .iter()
-            .copied()
-            .filter(|target| !campaign.sites.iter().any(|tried| is_about(tried, target)))
-            .collect();
-        if left.len() < chosen.len() {
-            console::note(format_args!(
-                "resuming: {} kept from {}",
-                counted((chosen.len() - left.len()) as u64, "verdict"),
-                self.output.display()
-            ));
-        }
-        let covered = all.iter().filter(|site| site.lines.iter().any(|line| line.is_covered));
-        (campaign.complete, campaign.covered_sites, campaign.runs) = (false, covered.count(), 1);
-        save(&campaign)?;
-
-        let (command, nth, times, options) =
-            (&self.command, self.nth.get(), self.times.get(), &self.options);
-        let trials = Trials {
-            command,
-            nth,
-            times,
+        let limit = self.timeout.unwrap_or(Duration::from_secs(10) + 3 * outcome.took);
+        let setup = Setup {
+            runner,
+            command: &self.command,
             limit,
             shows_output: self.show_output,
-            interrupt,
-            method: &method,
-            clean_leftovers: named.leftovers()?,
-            options,
-            settings,
-            clean_endings: named.endings(false)?.into_iter().flatten().collect(),
-            runs: 1.into(),
-            controls: Mutex::default(),
+            error_exits: &self.error_exit,
+            jobs: self.jobs.get(),
+            budget: self.runs.map(NonZeroUsize::get),
         };
-        self.try_all(&trials, &left, &mut campaign, &save)?;
-        campaign.complete = !interrupt.happened();
-        for tried in &mut campaign.sites {
-            let is_listed = |line: &TriedLine| {
-                let status = if line.covered { Class::Covered } else { Class::Uncovered };
-                accepted.iter().any(|entry| {
-                    (entry.status, entry.kind.as_str(), &entry.function)
-                        == (status, &tried.kind, &tried.function)
-                })
-            };
-            tried.accepted = tried.verdict.is_bad()
-                && tried.lines.iter().filter(|line| line.verdict.is_bad()).all(is_listed);
-        }
-        save(&campaign)?;
+        let trials = Trials::new(setup, &survey, first, outcome)?;
+        let sites = |results: &Results<'_>| {
+            let mut sites = results.sites(&|trial, done| replays.of(trial, done, limit));
+            sites.iter_mut().for_each(|it| {
+                it.accepted = baseline.as_ref().is_some_and(|all| is_accepted(it, all))
+            });
+            sites
+        };
+        let mut results = Results::new(&chosen);
+        let earlier = store.take_done(!self.show_output);
+        self.try_all(&trials, &mut results, earlier, |results| {
+            store.save(sites(results), results.extent(), runner.runs(), Some(results.done()))
+        })?;
+        results.each_mut().for_each(|done| trials.doubt_if_flaky(done));
+        let (mut extent, is_complete) = (results.extent(), !runner.interrupt.happened());
+        extent.output_varies = !trials.is_output_stable();
+        store.save(
+            sites(&results),
+            extent,
+            runner.runs(),
+            (!is_complete).then(|| results.done()),
+        )?;
+        self.finish(&store.into_campaign(&chosen), since.elapsed())
+    }
 
-        campaign.sites.retain(|tried| chosen.iter().any(|target| is_about(tried, target)));
+    /// The run's journals are in the first part.
+    fn first_control(&self, runner: &Runner<'_>) -> Result<(Resolved, Outcome)> {
+        let (words, plan) = (&self.command, &Plan::List);
+        let mut outcome =
+            runner.run(Launch { words, plan, limit: Duration::MAX, shows_output: true })?;
+        if !outcome.ending.is_success() {
+            let message = format!(
+                "the command failed ({}) with nothing injected; make it pass first",
+                outcome.ending
+            );
+            return Err(Exit::CommandFailed.because(message));
+        }
+        if let Some(problem) = &outcome.missed {
+            bail!("the control run's data is incomplete: {problem}");
+        }
+        ensure!(!outcome.journals.is_empty(), no_recorder(runner.method));
+        let journals = std::mem::take(&mut outcome.journals);
+        Ok((Resolved::new(journals, &outcome.binaries.paths(), None), outcome))
+    }
+
+    /// All that a verdict depends on.
+    fn subject(&self, method: &Method, first: &Resolved, settings: &Settings) -> String {
+        let modules = first.journals.iter().flat_map(|journal| &journal.modules);
+        let builds = BTreeSet::from_iter(modules.map(|it| CodeAddress::new(&it.build_id, 0)));
+        let builds = CallPath::of(&Vec::from_iter(builds));
+        let Self { command, nth, times, error_exit, uncovered, .. } = self;
+        let flags = Vec::from_iter(method.flags().chain(self.options.flags(settings))).join(" ");
+        format!(
+            "{command:?} nth {nth:?} times {times} error exits {error_exit:?} uncovered {uncovered} {builds:x?} {flags}"
+        )
+    }
+
+    /// `earlier` has the trials of an interrupted campaign.
+    fn try_all<'a>(
+        &self,
+        trials: &Trials<'_>,
+        results: &mut Results<'a>,
+        earlier: BTreeMap<String, Done>,
+        mut save: impl FnMut(&Results<'a>) -> Result<()>,
+    ) -> Result<()> {
+        let lines = results.lines();
+        let plan = || plan::trials(&lines, self.nth.map(NonZeroU64::get), self.times.get());
+        let known = |trial: &Trial<'_>| earlier.get(&trial.failure.to_string()).cloned();
+        // They were made in about this order, so the rest of a long plan need not be searched.
+        let stacks: usize = lines.iter().map(|line| line.stacks.len()).sum();
+        let resumed =
+            plan().take(stacks + 2 * earlier.len()).filter_map(|it| Some((known(&it)?, it)));
+        let mut count = resumed.map(|(done, trial)| results.add(trial, done)).count();
+        if count > 0 {
+            console::note(format_args!(
+                "resuming: {} kept from {}",
+                counted(count as u64, "trial"),
+                self.output.display()
+            ));
+        }
+        let all = match self.nth {
+            Some(_) => plan().count(),
+            None => lines.iter().flat_map(|it| &it.stacks).map(|it| it.count.max(1) as usize).sum(),
+        };
+        let all = self.runs.map_or(all, |most| all.min(count.saturating_add(most.get())));
+        let (mut told, mut bad) = (Instant::now(), 0);
+        trials.run_all(plan().filter(|it| known(it).is_none()), |trial, done| {
+            let (verdict, is_due) = (done.seen.cause.verdict(), told.elapsed() > PROGRESS_EVERY);
+            (count, bad) = (count + 1, bad + u64::from(verdict.is_bad()));
+            match done.stack.first() {
+                Some(site) if trial.is_first_of_line => {
+                    console::note(format_args!("[{count}/{all}] {} {site}", verdict.name()))
+                }
+                _ if is_due => console::note(format_args!(
+                    "[{count}/{all}] {} so far",
+                    counted(bad, "bad verdict")
+                )),
+                _ => {}
+            }
+            results.add(trial, done);
+            if is_due {
+                save(results)?;
+                told = Instant::now();
+            }
+            Ok(())
+        })
+    }
+
+    fn finish(&self, campaign: &Campaign, took: Duration) -> Result<Exit> {
         console::print(&match self.format {
-            Format::Json => serde_json::to_string_pretty(&campaign)? + "\n",
-            Format::Text => proof::campaign(&campaign, since.elapsed()),
+            Format::Json => serde_json::to_string_pretty(campaign)? + "\n",
+            Format::Text => proof::campaign(campaign, took),
         })?;
         ensure!(
             campaign.complete,
             "interrupted; the verdicts so far are in {}, and the same command resumes",
             self.output.display()
         );
-        Ok(if campaign.sites.iter().any(|tried| tried.verdict.is_bad() && !tried.accepted) {
-            Exit::GateFailed
-        } else {
-            Exit::Fine
-        })
-    }
-
-    fn clean_run(
-        &self,
-        interrupt: &Interrupt,
-        method: &Method,
-        has_named_scopes: bool,
-    ) -> Result<Survey> {
-        let recording = Recording::in_folder(&std::env::temp_dir(), method)?;
-        let plan = &Plan {
-            nth: 1,
-            times: 0,
-            call_paths: Vec::new(),
-            scopes: (has_named_scopes || self.uncovered).then(Vec::new),
-            is_uncovered: false,
-        };
-        match (Launch {
-            words: &self.command,
-            plan,
-            limit: Duration::MAX,
-            shows_output: true,
-            interrupt,
-        })
-        .run(&recording)?
-        {
-            Ending::Exited(status) if status.success() => {}
-            Ending::Exited(status) => {
-                return Err(Exit::CommandFailed.because(format!(
-                    "the command failed ({status}) with nothing injected; make it pass first"
-                )));
-            }
-            _ => bail!("interrupted during the clean run"),
+        let mut open = campaign.sites.iter().filter(|tried| !tried.accepted);
+        if open.clone().any(|tried| tried.verdict.is_bad()) {
+            return Ok(Exit::GateFailed);
         }
-        let survey = Survey::of(&recording)?;
-        if let Some(problem) = recording.folder.missed(&survey.journals).first() {
-            bail!("the clean run's data is incomplete: {problem}");
+        if let Some(unclear) = open.find(|tried| tried.verdict == Verdict::Unclear) {
+            let why = unclear.findings().first().map(|it| it.seen.what.clone()).unwrap_or_default();
+            bail!("the verdict on {} is unclear. {why}", unclear.function);
         }
-        ensure!(!survey.journals.is_empty(), no_recorder(method));
-        Ok(survey)
+        // A shard may have no site at all.
+        ensure!(
+            campaign.extent.lines.tried > 0 || campaign.sites.is_empty(),
+            "no request was made to fail, so nothing is proven"
+        );
+        Ok(Exit::Fine)
     }
 
     fn choose<'a>(&self, all: &'a [Target]) -> Result<Vec<&'a Target>> {
+        ensure!(
+            !all.is_empty() || !self.uncovered,
+            "no site was seen: only dependencies allocated; `--own` names your code"
+        );
+        ensure!(
+            !all.is_empty(),
+            "no covered site was seen: nothing of yours allocated inside `with_retry`, `scope` or `.in_retry_scope()`; `--scope` names a retry function of your own, and `--uncovered` needs no scope"
+        );
         let globs: Vec<_> = self.site.iter().map(Glob::compile_matcher).collect();
         let is_named = |site: &&Target| {
             let tails = site.function.match_indices("::").map(|(at, _)| &site.function[at + 2..]);
@@ -279,72 +302,18 @@ impl Args {
             counted(all.len() as u64, if self.uncovered { "site" } else { "covered site" }),
             all[0].function
         );
-        let mut chosen =
-            Vec::from_iter(named.into_iter().skip(self.shard.0 - 1).step_by(self.shard.1));
-        chosen.sort_by_key(|site| Reverse(site.lines[0].max_bytes));
-        Ok(chosen)
+        Ok(named.into_iter().skip(self.shard.0 - 1).step_by(self.shard.1).collect())
     }
+}
 
-    /// Saves the campaign after each verdict.
-    fn try_all(
-        &self,
-        trials: &Trials<'_>,
-        targets: &[&Target],
-        campaign: &mut Campaign,
-        save: &dyn Fn(&Campaign) -> Result<()>,
-    ) -> Result<()> {
-        let (queue, (verdicts, received)) = (Mutex::new(targets.iter()), mpsc::channel());
-        let next = || queue.lock().ok()?.next().filter(|_| !trials.interrupt.happened());
-        std::thread::scope(|threads| {
-            for verdicts in vec![verdicts; self.jobs.get().min(targets.len())] {
-                threads.spawn(move || {
-                    std::iter::from_fn(next).try_for_each(|target| {
-                        verdicts.send(trials.run(target, self.replay(target, trials))).ok()
-                    })
-                });
-            }
-            for (done, tried) in received.into_iter().enumerate() {
-                let Some(tried) = tried? else { continue };
-                console::note(format_args!(
-                    "[{}/{}] {} {}",
-                    done + 1,
-                    targets.len(),
-                    tried.verdict.name(),
-                    tried.function
-                ));
-                campaign.runs = trials.runs.load(Ordering::Relaxed);
-                campaign.add(tried);
-                save(campaign)?;
-            }
-            Ok(())
+fn is_accepted(tried: &Tried, baseline: &Baseline) -> bool {
+    let is_listed = |finding: &&Finding| {
+        let status = if finding.covered { Class::Covered } else { Class::Uncovered };
+        let mut entries = baseline.sites.iter();
+        entries.any(|it| {
+            (it.status, it.kind.as_str(), &it.function) == (status, &tried.kind, &tried.function)
         })
-    }
-
-    fn replay(&self, target: &Target, trials: &Trials<'_>) -> String {
-        let mut words = vec![
-            "retry-coverage".into(),
-            "inject".into(),
-            "--show-output".into(),
-            "--site".into(),
-            globset::escape(&target.function),
-        ];
-        words.extend(self.uncovered.then(|| "--uncovered".into()));
-        let counts = [("--nth", self.nth.get()), ("--times", self.times.get())]
-            .into_iter()
-            .filter(|(_, count)| *count > 1);
-        words.extend(counts.flat_map(|(flag, count)| [flag.to_owned(), count.to_string()]));
-        words.extend(
-            self.timeout
-                .into_iter()
-                .flat_map(|limit| ["--timeout".to_owned(), limit.as_secs_f64().to_string()]),
-        );
-        if self.output != Path::new(DEFAULT_FILE) {
-            words.push(format!("--output={}", self.output.display()));
-        }
-        words.extend(trials.method.flags());
-        words.extend(self.options.flags(trials.settings));
-        words.push("--".into());
-        words.extend(self.command.iter().map(|word| word.to_string_lossy().into_owned()));
-        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
-    }
+    };
+    let findings = tried.findings();
+    !findings.is_empty() && findings.iter().all(is_listed)
 }

@@ -52,8 +52,7 @@ impl Args {
         let mut data = rows.clone().into();
         self.options.cover([&mut data], settings)?;
         let campaign = self.verdicts.load(&self.inputs.files)?;
-        let mut analysis = Analysis::new(&data, &self.options, settings)?;
-        analysis.campaign = campaign;
+        let analysis = Analysis::with_verdicts(&data, &self.options, settings, campaign)?;
         let commit = given_or(self.commit, ["GITHUB_SHA", "CI_COMMIT_SHA"]);
         let r#ref = given_or(self.r#ref, ["GITHUB_REF_NAME", "CI_COMMIT_REF_NAME"]);
 

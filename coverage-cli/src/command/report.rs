@@ -44,8 +44,7 @@ impl Args {
     pub fn run(self, settings: &Settings) -> Result<Exit> {
         let data = self.options.load(&self.inputs, settings)?;
         let campaign = self.verdicts.load(&self.inputs.files)?;
-        let mut analysis = Analysis::new(&data, &self.options, settings)?;
-        analysis.campaign = campaign;
+        let analysis = Analysis::with_verdicts(&data, &self.options, settings, campaign)?;
         show(&analysis, &self.output, &self.listing)?;
         if self.github {
             view::github::add_to_summary(&view::markdown::summary(&analysis, &self.listing))?;

@@ -1,137 +1,112 @@
-//! How a process's threads ended: where they panicked, and who called `exit`.
+//! What a stack says of how a thread ended: a panic, a failed assertion, an exit or a crash.
 
-use anyhow::Result;
-use retry_coverage::format::frame::Frame;
+use retry_coverage::format::frame::{Frame, dependency};
 use retry_coverage::format::function::canonical;
-use retry_coverage::format::injection::{EXIT_FAILURE, EXIT_SUCCESS};
-use retry_coverage::format::journal::{Counted, Journal};
-use retry_coverage::format::row::{Row, Status};
-use retry_coverage::symbols::{NodeSymbols, Role, Stack, Symbol};
+use retry_coverage::symbols::{Role, Symbol};
 
-use crate::judge::Resolved;
+use crate::model::{Run, Stack};
 use crate::project::checkout::Checkout;
-use crate::project::statements::was_checked_before;
+use crate::project::statements::{is_assertion, was_checked_before};
 
-/// Of two in one process, the greater says more.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Manner {
-    /// A test or `main` exits with status zero.
-    Success,
-    /// A test or `main` exits with another, as it does when it returns an error.
-    ErrorStatus,
+    /// A test or `main` unwraps an error, or a test returns one.
+    ErrorReached,
+    /// A test or `main` calls `panic!`, which may be about an error or about a wrong result.
+    Complained,
+    /// An assertion of a test's or of `main`'s fails, or it panics over a value in another way.
+    Asserted,
+    /// The product panics.
+    Panicked,
     /// The product unwinds without a panic of its own. It may only pass on a test's.
     Unwound,
-    /// A test or `main` panics on an error that was returned to it.
-    ErrorReported,
-    /// Any other panic: one in the product's code, or a failed assertion.
-    Fault,
-    /// The product's code exits, with any status.
-    Quit,
+    /// The stack called `exit`, or a signal interrupted it.
+    Stopped,
 }
 
-/// A panic, or an exit.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Ending {
-    /// The program's frames, innermost first.
-    pub frames: Vec<String>,
     pub manner: Manner,
-    /// Tells an exit with status zero from another at the same place.
-    is_success: bool,
+    /// The program's frames, innermost first, from the first that is the project's if one is.
+    pub frames: Vec<String>,
+    pub is_in_test: bool,
+    /// Whether it is in a test, in `main` or in the harness.
+    pub is_outermost: bool,
 }
 
-/// What the frames of std say of an ending.
+/// What the frames of std and of a test framework say.
 #[derive(Clone, Copy)]
-enum Event {
-    /// `unwrap`, `expect` and `panic!` can carry an error. `assert_eq!` and indexing speak of a value.
-    Panic {
-        carries_error: bool,
-    },
+pub enum Event {
+    /// What it means if it is outermost.
+    Panic(Manner),
     ResumedUnwind,
-    Exit {
-        is_success: bool,
-    },
-    Refusal,
+    Reported(Manner),
 }
 
-/// An event, and the frames outside it.
-fn event<'a>(
-    journal: &Journal,
-    nodes: &[NodeSymbols<'a>],
-    counted: &Counted,
-) -> Option<(Event, Vec<&'a Symbol>)> {
-    let mut all = Vec::from_iter(
-        journal.stack(counted.key.subject.stack()?).flat_map(|(node, _)| nodes[node]),
-    );
-    let in_std = |end| {
-        all.iter().rposition(|it| it.role == Role::Toolchain && it.frame().function.ends_with(end))
-    };
-    let (hook, resumed) = (in_std("panic_with_hook"), in_std("resume_unwind"));
-    let outside = all.split_off(hook.or(resumed).unwrap_or(0));
-    let event = match journal.name(counted.key.label) {
-        _ if hook.is_some() => {
-            let in_std =
-                outside.iter().take_while(|it| !matches!(it.role, Role::Program | Role::Harness));
-            let functions = Vec::from_iter(in_std.map(|it| it.frame().function));
-            let is_panic = functions.last().is_some_and(|it| it.ends_with("::panic_fmt"));
-            Event::Panic {
-                carries_error: is_panic || functions.contains(&"core::result::unwrap_failed"),
-            }
-        }
-        _ if resumed.is_some() => Event::ResumedUnwind,
-        label @ (EXIT_SUCCESS | EXIT_FAILURE) => Event::Exit { is_success: label == EXIT_SUCCESS },
-        _ => counted.refused.then_some(Event::Refusal)?,
-    };
-    Some((event, outside))
+const GOOGLETEST_FAILURE: &str = "testing::internal::AssertHelper::operator=";
+
+/// Whether a program with this symbol can have an [`Event`].
+pub fn has_events(symbol: &Symbol) -> bool {
+    symbol.role == Role::Toolchain || symbol.text.starts_with("testing::")
 }
 
-/// `is_outermost` says whether the event was in a test, in `main` or in the harness.
-fn manner(event: Event, is_outermost: bool) -> Option<Manner> {
-    Some(match (event, is_outermost) {
-        (Event::Panic { carries_error: true }, true) => Manner::ErrorReported,
-        (Event::Panic { .. }, _) => Manner::Fault,
+/// The event that an allocation was made for, and the place of the first symbol outside it.
+pub fn event(stack: &[&Symbol]) -> Option<(Event, usize)> {
+    let last = |role, end| {
+        stack
+            .iter()
+            .rposition(|it| it.role == role && canonical(it.frame().function).ends_with(end))
+    };
+    let panic = last(Role::Toolchain, "panic_with_hook").map(|at| {
+        let in_std =
+            stack[at..].iter().take_while(|it| !matches!(it.role, Role::Program | Role::Harness));
+        let functions = Vec::from_iter(in_std.map(|it| it.frame().function));
+        let manner = match functions.last() {
+            _ if functions.contains(&"core::result::unwrap_failed") => Manner::ErrorReached,
+            Some(last) if last.ends_with("::panic_fmt") => Manner::Complained,
+            _ => Manner::Asserted,
+        };
+        (Event::Panic(manner), at)
+    });
+    let returned = || {
+        Some((Event::Reported(Manner::ErrorReached), last(Role::Harness, "assert_test_result")?))
+    };
+    let asserted = || {
+        let at = stack.iter().position(|it| it.text.starts_with(GOOGLETEST_FAILURE))?;
+        Some((Event::Reported(Manner::Asserted), at + 1))
+    };
+    // Cheap first: nearly every stack has none.
+    let marks = ["panic_with_hook", "resume_unwind", "assert_test_result", GOOGLETEST_FAILURE];
+    stack.iter().any(|it| marks.iter().any(|mark| it.text.contains(mark))).then_some(())?;
+    panic
+        .or_else(|| Some((Event::ResumedUnwind, last(Role::Toolchain, "resume_unwind")?)))
+        .or_else(returned)
+        .or_else(asserted)
+}
+
+/// The program's symbols among those outside an event, up to the test harness.
+pub fn inside_harness<'a>(outside: &[&'a Symbol]) -> Vec<&'a Symbol> {
+    let inside = outside.iter().copied().take_while(|it| it.role != Role::Harness);
+    inside.filter(|it| it.role == Role::Program).collect()
+}
+
+/// `stack` is the judged form of `inside`, which is from [`inside_harness`].
+pub fn ending(event: Event, inside: &[&Symbol], stack: &Stack, run: &Run) -> Option<Ending> {
+    let frames = &stack.frames[..inside.len().min(stack.frames.len())];
+    let is_own =
+        |&id: &_| Frame::parse(run.frame_text(id)).file.is_some_and(|it| dependency(it).is_none());
+    let own = &frames[frames.iter().position(is_own).unwrap_or(0)..];
+    let is_outermost =
+        inside.first().is_none_or(|it| run.is_test[frames[0].index()] || is_main(it));
+    let manner = match (event, is_outermost) {
+        (Event::Panic(manner), true) | (Event::Reported(manner), _) => manner,
+        (Event::Panic(_), false) => Manner::Panicked,
         (Event::ResumedUnwind, false) => Manner::Unwound,
-        (Event::Exit { .. }, false) => Manner::Quit,
-        (Event::Exit { is_success: true }, true) => Manner::Success,
-        (Event::Exit { is_success: false }, true) => Manner::ErrorStatus,
-        (Event::ResumedUnwind | Event::Refusal, _) => return None,
-    })
-}
-
-/// A panic allocates, so its stack is in the journal. An exit is there only under `inject`.
-pub fn endings(resolved: &Resolved, journal: &Journal) -> Result<Vec<Ending>> {
-    let nodes = resolved.symbols.of_nodes(journal);
-    let events = Vec::from_iter(journal.keys.iter().filter_map(|it| event(journal, &nodes, it)));
-    let run = resolved.run_of(events.iter().map(|(_, outside)| {
-        let inside = outside.iter().copied().take_while(|it| it.role != Role::Harness);
-        (
-            journal,
-            Stack::of_frames(inside.filter(|it| it.role == Role::Program)),
-            Row::event(Status::Uncovered, ""),
-        )
-    }))?;
-    let (mut found, mut refused) = (Vec::new(), Vec::new());
-    for (stack, (event, outside)) in
-        run.uncovered.iter().filter_map(|it| Some((it, &events[it.key?.index()])))
-    {
-        let frames = Vec::from_iter(stack.frames.iter().map(|&id| run.frame_text(id).to_owned()));
-        let first = outside.iter().find(|it| matches!(it.role, Role::Program | Role::Harness));
-        let is_outermost = first.is_none_or(|it| {
-            it.role == Role::Harness || run.is_test[stack.frames[0].index()] || is_main(it)
-        });
-        let is_success = matches!(event, Event::Exit { is_success: true });
-        match manner(*event, is_outermost) {
-            Some(manner) => found.push(Ending { frames, manner, is_success }),
-            None => refused.extend(matches!(event, Event::Refusal).then_some(frames)),
-        }
-    }
-    for ending in
-        found.iter_mut().filter(|it| it.manner == Manner::ErrorReported && !refused.is_empty())
-    {
-        if refused.iter().all(|stack| had_succeeded(stack, ending) == Some(true)) {
-            ending.manner = Manner::Fault;
-        }
-    }
-    Ok(found)
+        (Event::ResumedUnwind, true) => return None,
+    };
+    let is_in_test = own.first().is_some_and(|id| run.is_test[id.index()]);
+    let frames = own.iter().map(|&id| run.frame_text(id).to_owned()).collect();
+    Some(Ending { manner, frames, is_in_test, is_outermost })
 }
 
 fn is_main(symbol: &Symbol) -> bool {
@@ -139,14 +114,18 @@ fn is_main(symbol: &Symbol) -> bool {
     name.split_once("::").map_or(name.as_str(), |(_, inside)| inside) == "main"
 }
 
-/// Whether a test panicked further down than a statement in which a request failed, and which
-/// checked its result. The product then said that all was well, and the panic is about something else.
-fn had_succeeded(refused: &[String], ending: &Ending) -> Option<bool> {
-    let panic = Frame::parse(ending.frames.first()?);
-    let call = refused
-        .iter()
-        .map(|text| Frame::parse(text))
-        .find(|it| (it.function, it.file) == (panic.function, panic.file))?;
-    let text = Checkout::of(&[call])?.text(call.file?)?;
-    was_checked_before(&text, call.line?, panic.line?)
+impl Ending {
+    /// Whether the test's source shows that its panic is over a wrong result: it is an assertion, or
+    /// it comes after the statement in which the request failed had checked its result.
+    pub fn is_over_result(&self, refused: &[String]) -> Option<bool> {
+        let panic = Frame::parse(self.frames.first()?);
+        let text = Checkout::of(&[panic])?.text(panic.file?)?;
+        let mut calls = refused.iter().map(|text| Frame::parse(text));
+        let call = calls.find(|it| (it.function, it.file) == (panic.function, panic.file));
+        let was_checked = call.and_then(|it| was_checked_before(&text, it.line?, panic.line?));
+        Some(
+            was_checked == Some(true)
+                || self.manner == Manner::Complained && is_assertion(&text, panic.line?)?,
+        )
+    }
 }

@@ -1,9 +1,18 @@
-//! A campaign of failure injection: find the lines that allocate, fail each, and judge what happened.
+//! A campaign of failure injection.
+//!
+//! `survey` lists the requests of a first run, and `plan` orders them. `campaign` runs the trials and
+//! their controls. `evidence` reads each run, `judge` gives its verdict, and `findings` sums them up.
 
-pub mod child;
+mod call_paths;
+pub mod campaign;
 mod endings;
-mod runner;
-mod stdin;
+mod evidence;
+pub mod findings;
+mod judge;
+pub mod plan;
+mod replay;
+mod store;
 pub mod survey;
-pub mod targets;
-pub mod trial;
+
+pub use replay::{Replays, replay};
+pub use store::Store;

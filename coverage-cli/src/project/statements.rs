@@ -1,4 +1,4 @@
-//! Whether a test had checked the result of a call by the time that it reached a later line.
+//! What the statement at a line of a test does with a result.
 
 use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
@@ -42,6 +42,18 @@ pub fn was_checked_before(text: &str, call: u32, later: u32) -> Option<bool> {
     let is_checked_again = matches!(variable, Some(Pat::Ident(name))
         if [".unwrap(", ".expect(", "?"].iter().any(|check| line.contains(&format!("{}{check}", name.ident))));
     Some(is_checked(value) && around.1?.span().end().line < later as usize && !is_checked_again)
+}
+
+/// Whether the statement at a line is `assert!` or one of its family. `None` as above.
+pub fn is_assertion(text: &str, line: u32) -> Option<bool> {
+    let (file, mut around) = (syn::parse_file(text).ok()?, Around(line as usize, None));
+    around.visit_file(&file);
+    let call = match around.1? {
+        Stmt::Macro(statement) => &statement.mac,
+        Stmt::Expr(Expr::Macro(value), _) => &value.mac,
+        _ => return Some(false),
+    };
+    Some(call.path.segments.last()?.ident.to_string().contains("assert"))
 }
 
 #[test]

@@ -11,6 +11,8 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use nix::libc;
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 
 /// A bit for each signal that was ignored, and for each standard stream that was closed.
@@ -63,4 +65,16 @@ pub fn pass_on(command: &mut Command) {
 pub fn block_signals(command: &mut Command) {
     // SAFETY: as in `pass_on`.
     unsafe { command.pre_exec(|| Ok(SigSet::all().thread_block()?)) };
+}
+
+/// For a command that is run many times and often crashes: it dumps no core, and ends if the calling
+/// thread does, even by `SIGKILL`.
+pub fn make_disposable(command: &mut Command) {
+    // SAFETY: as in `pass_on`. Both are plain system calls.
+    unsafe {
+        command.pre_exec(|| {
+            setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+            Ok(set_pdeathsig(Signal::SIGKILL)?)
+        })
+    };
 }

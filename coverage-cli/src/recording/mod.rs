@@ -1,7 +1,7 @@
 //! Running a command with recording on, in a folder of its own.
 
 mod flags;
-mod inherited;
+pub mod inherited;
 mod library;
 mod open_binaries;
 mod preload;

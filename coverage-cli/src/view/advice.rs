@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::analysis::Analysis;
 use crate::analysis::site::Site;
 use crate::site_name::Language;
+use crate::verdicts::Verdict;
 use crate::words::size;
 
 const COVER: &str =
@@ -73,6 +74,15 @@ fn why(site: &Site<'_>) -> String {
     };
     let elsewhere = site.failing_line().line.filter(|&line| Some(line) != site.line());
     let fate = match (site.status, site.on_failure, elsewhere) {
+        _ if site.verdict() == Some(Verdict::Aborted) => {
+            "the process died when `inject` made it fail".into()
+        }
+        _ if site.verdict() == Some(Verdict::Hung) => {
+            "the command hung when `inject` made it fail".into()
+        }
+        _ if site.verdict() == Some(Verdict::Failed) => {
+            "the command went wrong when `inject` made it fail".into()
+        }
         (Class::AbortsInScope, ..) => "aborts on failure, which its scope cannot retry".into(),
         (_, OnFailure::Aborts, Some(line)) => format!("its line {line} aborts on failure"),
         (_, OnFailure::Aborts, None) => "aborts on failure".into(),

@@ -8,6 +8,7 @@ use crate::analysis::site::Site;
 use crate::analysis::{Analysis, Totals, Unmeasured};
 use crate::model::Usage;
 use crate::settings::Sort;
+use crate::verdicts::Verdict;
 use crate::words::{counted, percent, size};
 
 pub const USAGE_COLUMNS: [&str; 3] = ["peak live", "peak reserved", "largest gap"];
@@ -36,7 +37,7 @@ pub fn cells(site @ Site { numbers, .. }: &Site<'_>, sort: Option<Sort>) -> [Str
         format!("{}{}", at_least(numbers.lower_bound), size(numbers.bytes)),
         format!("{}{}", at_least(numbers.lower_bound), indicatif::HumanCount(numbers.count)),
         size(numbers.max_bytes),
-        on_failure(site.on_failure).into(),
+        site.verdict().map_or(on_failure(site.on_failure), Verdict::name).into(),
     ]
 }
 

@@ -14,7 +14,7 @@ use crate::analysis::scope_audit::{ScopeAudit, scope_audits};
 use crate::analysis::site::{Line, Site};
 use crate::model::{Blame, Stack};
 use crate::settings::Sort;
-use crate::verdicts::Tried;
+use crate::verdicts::{Tried, Verdict};
 
 #[derive(Serialize)]
 pub struct Report<'a> {
@@ -99,6 +99,8 @@ pub struct SiteRecord<'a> {
     in_test: bool,
     blame: Blame,
     on_failure: Option<&'static str>,
+    /// What `inject` saw a failure do.
+    verdict: Option<Verdict>,
     lines: Vec<LineRecord<'a>>,
 }
 
@@ -130,6 +132,7 @@ impl<'a> SiteRecord<'a> {
             in_test: site.in_test,
             blame: site.blame(),
             on_failure: site.on_failure.known_name(),
+            verdict: site.verdict(),
             lines: (site.lines.iter())
                 .map(|&Line { file, line, numbers, on_failure }| LineRecord {
                     file,

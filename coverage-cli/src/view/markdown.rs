@@ -144,7 +144,7 @@ fn verdicts(levels: &Levels) -> String {
             row.verdict,
             cell(&row.site),
             cell(&row.place),
-            row.advice
+            cell(&row.advice)
         )
     }));
     let more = levels.rows.len().saturating_sub(TOP);

@@ -2,82 +2,206 @@
 
 use std::time::Duration;
 
+use retry_coverage::format::frame::Frame;
 use retry_coverage::format::text::visible;
 use serde::Serialize;
 
 use crate::analysis::Analysis;
 use crate::console::{BAD, BOLD, DIM, NOTICE};
-use crate::site_name;
-use crate::verdicts::{Campaign, Tried};
+use crate::site_name::{self, Language};
+use crate::verdicts::{Campaign, Cause, Extent, Finding, Share, Tried, Verdict};
 use crate::words::{counted, size};
 
-fn advice(tried: &Tried) -> String {
-    match tried.leaked_bytes {
-        0 => tried.verdict.advice(tried.file.as_deref(), tried.is_worst_line_covered()).to_owned(),
-        bytes => format!("It left {} more live at exit than the clean run did.", size(bytes)),
-    }
-}
+/// How much of a stack the terminal shows.
+const FRAMES: usize = 8;
 
-fn verdict(tried: &Tried) -> String {
-    format!("{}{}", tried.verdict.name(), if tried.accepted { " (accepted)" } else { "" })
-}
-
-/// What `inject` prints.
-pub fn campaign(campaign: &Campaign, took: Duration) -> String {
-    let mut text = String::new();
-    for tried in campaign.sites.iter().rev() {
-        let style = match tried.verdict {
-            verdict if verdict.is_good() => BOLD,
-            verdict if verdict.is_bad() && !tried.accepted => BAD,
-            _ => NOTICE,
-        };
-        text += &format!(
-            "{style}{:<12}{style:#} {:<6} {}  {DIM}{}{DIM:#}\n",
-            verdict(tried),
-            tried.kind,
-            visible(&tried.function),
-            visible(&tried.place())
-        );
-        for line in tried.lines.iter().filter(|_| tried.lines.len() > 1) {
-            let at = site_name::place(line.file.as_deref(), line.line);
-            text += &format!(
-                "    {:<12} {:>10}  {DIM}{}{DIM:#}\n",
-                line.verdict.name(),
-                size(line.max_bytes),
-                visible(&at)
-            );
+fn advice(verdict: Verdict, file: Option<&str>, is_covered: bool) -> &'static str {
+    match verdict {
+        Verdict::Aborted if Language::of(file) == Language::C => {
+            "Check for null, or catch `std::bad_alloc`, and return the error."
         }
-        let replay = tried.verdict.is_bad().then(|| format!("Replay: {}", visible(&tried.replay)));
-        text.extend(
-            [advice(tried)]
-                .into_iter()
-                .chain(replay)
-                .filter(|line| !line.is_empty())
-                .map(|line| format!("    {line}\n")),
+        Verdict::Aborted => {
+            "Allocate with `try_reserve`, or take a page from the pool, and return the error."
+        }
+        Verdict::Hung => "Look for a wait or a loop that the failure never ends.",
+        Verdict::Failed if !is_covered => "Pass the error on to the caller.",
+        Verdict::Failed => {
+            "Look for state that the failed attempt changed, or an error that is not retried."
+        }
+        Verdict::Leaked => "Free those blocks on the error path.",
+        Verdict::NotReached => {
+            "No request failed here, so nothing is proven. The site ran differently this time, its scope allocates nothing, or its pool does not call `check_alloc`."
+        }
+        Verdict::Unclear | Verdict::Returned | Verdict::Recovered => "",
+    }
+}
+
+fn advice_on_finding(finding: &Finding, tried: &Tried) -> String {
+    let advice = match finding.seen.cause {
+        Cause::DiedInTest => "Have the test check the result before it uses it.",
+        Cause::Assertion => {
+            "If the test only objects to a returned error, have it unwrap that error or exit with a status for `--error-exit`."
+        }
+        _ => advice(finding.verdict, tried.file.as_deref(), finding.covered),
+    };
+    format!("{} {advice}", visible(&finding.seen.what)).trim_end().to_owned()
+}
+
+/// For a site without findings, which in format 1 is any site.
+fn advice_on_site(tried: &Tried) -> String {
+    let is_untried = |line: &crate::verdicts::TriedLine| line.trials == 0 && line.stacks.all > 0;
+    match tried.leaked_bytes {
+        0 if tried.lines.iter().any(is_untried) => "A line was not tried; raise `--runs`.".into(),
+        0 => advice(tried.verdict, tried.file.as_deref(), tried.is_worst_line_covered()).into(),
+        bytes => format!("It left {} more live at exit than the control run did.", size(bytes)),
+    }
+}
+
+fn name(verdict: Verdict, tried: &Tried) -> String {
+    format!("{}{}", verdict.name(), if tried.accepted { " (accepted)" } else { "" })
+}
+
+fn stack(heading: &str, frames: &[String]) -> String {
+    let harness = frames.iter().skip(1).position(|it| it.starts_with("testing::internal::"));
+    let frames = &frames[..harness.map_or(frames.len(), |at| at + 1)];
+    let line = |(at, text): (usize, &String)| {
+        let Frame { function, file, line } = Frame::parse(text);
+        let (heading, place) = (if at == 0 { heading } else { "" }, site_name::place(file, line));
+        format!("      {heading:<15} {}  {DIM}{}{DIM:#}\n", visible(function), visible(&place))
+    };
+    let more = (frames.len() > FRAMES).then(|| format!("      {:15} {DIM}...{DIM:#}\n", ""));
+    frames.iter().take(FRAMES).enumerate().map(line).chain(more).collect()
+}
+
+fn stacks(Finding { verdict, seen, stack: failed, .. }: &Finding) -> String {
+    let heading = if *verdict == Verdict::Aborted { "died at" } else { "ended at" };
+    if seen.ended_at == *failed {
+        return stack(heading, &failed[..failed.len().min(3)]);
+    }
+    // The callers that the two stacks share are shown once.
+    let shared =
+        seen.ended_at.iter().skip(1).rev().zip(failed.iter().rev()).take_while(|(a, b)| a == b);
+    let ended = stack(heading, &seen.ended_at[..seen.ended_at.len() - shared.count()]);
+    let leaks =
+        seen.leaks.iter().map(|leak| stack(&format!("kept {}", size(leak.bytes)), &leak.stack));
+    [stack("failed request", failed), ended].into_iter().chain(leaks).collect()
+}
+
+fn finding(finding: &Finding, tried: &Tried) -> String {
+    let times =
+        if finding.trials > 1 { format!(" in {} trials", finding.trials) } else { String::new() };
+    format!(
+        "  {BOLD}{}{times}:{BOLD:#} {}\n{}    Replay: {}\n",
+        finding.verdict.name(),
+        advice_on_finding(finding, tried),
+        stacks(finding),
+        visible(&finding.replay)
+    )
+}
+
+fn site(tried: &Tried) -> String {
+    let style = match tried.verdict {
+        verdict if verdict.is_good() => BOLD,
+        verdict if verdict.is_bad() && !tried.accepted => BAD,
+        _ => NOTICE,
+    };
+    let (function, place) = (visible(&tried.function), tried.place());
+    let mut text = format!(
+        "{style}{:<12}{style:#} {:<6} {function}  {DIM}{}{DIM:#}\n",
+        name(tried.verdict, tried),
+        tried.kind,
+        visible(&place)
+    );
+    for line in tried.lines.iter().filter(|_| tried.lines.len() > 1) {
+        let at = site_name::place(line.file.as_deref(), line.line);
+        text += &format!(
+            "    {:<12} {:>10}  {DIM}{}{DIM:#}\n",
+            line.verdict.name(),
+            size(line.max_bytes),
+            visible(&at)
         );
     }
-    let allocations = campaign.sites.iter().map(|tried| tried.count).sum();
+    match tried.findings() {
+        none if none.is_empty() => text.extend(
+            Some(advice_on_site(tried)).filter(|it| !it.is_empty()).map(|it| format!("    {it}\n")),
+        ),
+        findings => text.extend(findings.into_iter().rev().map(|it| finding(it, tried))),
+    }
+    text
+}
+
+/// What `inject` prints, with the worst last.
+pub fn campaign(campaign: &Campaign, took: Duration) -> String {
     let lines = || campaign.sites.iter().flat_map(|tried| &tried.lines);
-    let each: f64 = lines().map(|line| line.count as f64 * line.seconds).sum();
-    let covered = counted(campaign.covered().count() as u64, "covered site");
-    let mut outcome = format!("{} of {covered} proven", campaign.proven());
+    let findings = |is_wanted: fn(Verdict) -> bool| {
+        lines().flat_map(|line| &line.findings).filter(|it| is_wanted(it.verdict)).count() as u64
+    };
+    let mut outcome = vec![counted(findings(Verdict::is_bad), "finding")];
+    outcome.extend(
+        Some(findings(|it| it == Verdict::Unclear))
+            .filter(|&it| it > 0)
+            .map(|it| format!("{it} unclear")),
+    );
+    if campaign.covered_sites > 0 {
+        outcome.push(format!(
+            "{} of {} proven",
+            campaign.proven(),
+            counted(campaign.covered().count() as u64, "covered site")
+        ));
+    }
     if let uncovered @ 1.. = lines().filter(|line| !line.covered).count() {
         let good = lines().filter(|line| !line.covered && line.verdict.is_good()).count();
-        let uncovered =
-            format!("{good} of {} fail safely", counted(uncovered as u64, "uncovered line"));
-        outcome = if campaign.covered_sites == 0 {
-            uncovered
-        } else {
-            format!("{outcome}, and {uncovered}")
-        };
+        outcome.push(format!(
+            "{good} of {} failed safely",
+            counted(uncovered as u64, "uncovered line")
+        ));
     }
-    text + &format!(
-        "\n{BOLD}{outcome}{BOLD:#}, in {} and {:.1} s. Failing {} one by one would take about {}.\n",
+    format!(
+        "{}\n{BOLD}{}{BOLD:#}, in {} and {:.1} s.\n{}",
+        String::from_iter(campaign.sites.iter().rev().map(site)),
+        outcome.join("; "),
         counted(campaign.runs as u64, "run"),
         took.as_secs_f64(),
-        counted(allocations, "allocation"),
-        indicatif::HumanDuration(Duration::try_from_secs_f64(each).unwrap_or_default()),
+        extent(&campaign.extent),
     )
+}
+
+fn extent(extent: &Extent) -> String {
+    let share = |it: Share, noun| {
+        format!("{} of {}", indicatif::HumanCount(it.tried), counted(it.all, noun))
+    };
+    let Extent {
+        lines,
+        callers,
+        stacks,
+        requests,
+        not_reached,
+        unchecked_for_leaks,
+        output_varies,
+    } = *extent;
+    let mut text = format!(
+        "Tried {}, {}, {} and {}.\n",
+        share(lines, "line"),
+        share(callers, "caller"),
+        share(stacks, "stack"),
+        share(requests, "request"),
+    );
+    if requests.tried + not_reached < requests.all {
+        text += "Nothing is known of the rest. A larger `--runs` tries more of them.\n";
+    }
+    if not_reached > 0 {
+        text += &format!("In {} the request did not come again.\n", counted(not_reached, "trial"));
+    }
+    if unchecked_for_leaks > 0 {
+        text += &format!(
+            "Leaks are unknown for {} that called `exit` early or did not end.\n",
+            counted(unchecked_for_leaks, "trial")
+        );
+    }
+    if output_varies {
+        text += "Some words of the output differ between control runs, and were not compared.\n";
+    }
+    text
 }
 
 /// The three levels and the verdicts, as the page and the summary show them.
@@ -95,6 +219,7 @@ pub struct LevelRow {
     pub place: String,
     pub advice: String,
     replay: String,
+    stacks: String,
 }
 
 impl Levels {
@@ -105,13 +230,33 @@ impl Levels {
             "Sites: {uncovered} uncovered, {} covered but not proven, {proven} proven",
             campaign.covered_sites - proven
         );
-        let rows = campaign.sites.iter().map(|tried| LevelRow {
-            verdict: verdict(tried),
-            is_bad: tried.verdict.is_bad(),
-            site: visible(&format!("{} {}", tried.kind, tried.function)).into_owned(),
-            place: visible(&tried.place()).into_owned(),
-            advice: advice(tried),
-            replay: visible(&tried.replay).into_owned(),
+        let rows = campaign.sites.iter().flat_map(|tried| {
+            let row = |verdict: Verdict, advice, replay: &str| LevelRow {
+                verdict: name(verdict, tried),
+                is_bad: verdict.is_bad(),
+                site: visible(&format!("{} {}", tried.kind, tried.function)).into_owned(),
+                place: visible(&tried.place()).into_owned(),
+                advice,
+                replay: visible(replay).into_owned(),
+                stacks: String::new(),
+            };
+            let of_finding = |it: &Finding| LevelRow {
+                place: it
+                    .stack
+                    .first()
+                    .map(|site| Frame::parse(site))
+                    .map_or_else(String::new, |site| {
+                        visible(&site_name::place(site.file, site.line)).into_owned()
+                    }),
+                stacks: anstream::adapter::strip_str(&stacks(it)).to_string(),
+                ..row(it.verdict, advice_on_finding(it, tried), &it.replay)
+            };
+            match tried.findings() {
+                none if none.is_empty() => {
+                    vec![row(tried.verdict, advice_on_site(tried), &tried.replay)]
+                }
+                findings => findings.into_iter().map(of_finding).collect(),
+            }
         });
         Some(Self { line, rows: rows.collect() })
     }

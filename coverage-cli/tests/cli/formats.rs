@@ -113,15 +113,30 @@ fn a_journal_and_a_csv_with_refusals_and_scope_audits_open() {
 }
 
 #[test]
-fn a_verdict_file_with_lines_opens() {
+fn a_verdict_file_of_either_format_opens_whole() {
+    fn holds(all: &serde_json::Value, part: &serde_json::Value) -> bool {
+        match part {
+            serde_json::Value::Object(fields) => {
+                fields.iter().all(|(key, it)| holds(&all[key], it))
+            }
+            serde_json::Value::Array(items) => {
+                items.iter().enumerate().all(|(at, it)| holds(&all[at], it))
+            }
+            _ => all == part,
+        }
+    }
     let sandbox = Sandbox::new();
     sandbox.write("out.csv", include_str!("../frozen/rows-1-limited.csv"));
-    let verdicts = include_str!("../frozen/verdicts-1-lines.json");
-    sandbox.write("old.json", verdicts);
-    sandbox.cli("report out.csv --verdicts old.json").exits(0);
-    let frozen: serde_json::Value = serde_json::from_str(verdicts).unwrap();
-    assert_eq!(sandbox.last_report().0["verdicts"], frozen["sites"]);
-    assert_eq!(frozen["sites"][0]["lines"][2]["verdict"], "returned");
+    for (verdicts, detail) in [
+        (include_str!("../frozen/verdicts-1-lines.json"), "/0/lines/2/verdict"),
+        (include_str!("../frozen/verdicts-2.json"), "/1/lines/1/findings/0/leaks/0/bytes"),
+    ] {
+        sandbox.write("old.json", verdicts);
+        sandbox.cli("report out.csv --verdicts old.json").exits(0);
+        let frozen: serde_json::Value = serde_json::from_str(verdicts).unwrap();
+        assert!(holds(&sandbox.last_report().0["verdicts"], &frozen["sites"]));
+        assert!(frozen["sites"].pointer(detail).is_some());
+    }
 }
 
 #[test]

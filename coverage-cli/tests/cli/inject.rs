@@ -31,21 +31,21 @@ fn each_site_of_the_example_gets_its_verdict_and_a_command_that_replays_it() {
         .replace("fn main", "#[test] fn main");
     build_tests(&sandbox, &source, &[]);
     let words = "inject --format json --jobs 3 --timeout 3s -o kept.json -- ./tests --skip";
-    let found = campaign(&sandbox.cli(words).args(["it's $odd"]).exits(1).tells("[7/7]"));
+    let found = campaign(&sandbox.cli(words).args(["it's $odd"]).exits(1).tells("/7] aborted"));
     assert_eq!(
         verdicts(&found),
         [
             "aborted copy_infallibly",
             "hung keep_the_turn",
             "failed duplicate_rows",
+            "leaked leak_a_block",
             "not-reached unchecked_device_block",
             "recovered checked_device_block",
             "recovered copy_rows",
-            "recovered leak_a_block",
         ]
     );
     let leaked = found.sites().iter().map(|site| site["leaked_bytes"].as_u64().unwrap());
-    assert_eq!(Vec::from_iter(leaked), [0, 0, 0, 0, 0, 0, 4096]);
+    assert_eq!(Vec::from_iter(leaked), [0, 0, 0, 4096, 0, 0, 0]);
     assert_eq!(found.site("::checked_device_block")["kind"], "DEVICE");
 
     let folder = Path::new(env!("CARGO_BIN_EXE_retry-coverage")).parent().unwrap();
@@ -54,7 +54,8 @@ fn each_site_of_the_example_gets_its_verdict_and_a_command_that_replays_it() {
     {
         let replay = found.site(site)["replay"].as_str().unwrap();
         let shell = sandbox.command("/bin/sh").env("PATH", folder).args(["-c", replay]);
-        shell.exits(1).tells(output).prints("0 of 1 covered site proven, in 2 runs").prints(replay);
+        let run = shell.exits(1).tells("-- gdb --args ./tests");
+        assert!(format!("{run}").contains(output), "{run}");
     }
     let kept = Report(serde_json::from_str(&sandbox.read("kept.json")).unwrap());
     assert_eq!(verdicts(&kept), verdicts(&found));
@@ -119,8 +120,8 @@ fn under_cargo_test_only_a_test_that_reaches_the_site_is_run() {
         (found.site(site)["test"].clone(), sandbox.read("runs").len())
     };
     assert_eq!(inject("alone"), ("suite::first".into(), 1));
-    // No test is named `loader`, so the whole suite has to run.
-    assert_eq!(inject("on_a_thread"), (Value::Null, 2));
+    // No test is named `loader`, so the whole suite has to run: as a control, and as the trial.
+    assert!(matches!(inject("on_a_thread"), (Value::Null, 3..)));
 }
 
 const FROZEN: &str = include_str!("../frozen/verdicts-1.json");
@@ -144,7 +145,7 @@ fn the_report_shows_three_levels_from_verdicts_of_format_1() {
 #[test]
 fn a_verdict_file_that_cannot_be_read_is_named_and_left_alone() {
     let sandbox = Sandbox::with_rows(&[]);
-    let later = FROZEN.replace("\"format\": 1", "\"format\": 2");
+    let later = FROZEN.replace("\"format\": 1", "\"format\": 3");
     for (text, mend) in [(later.as_str(), "upgrade"), (&FROZEN[..200], "move the file away")] {
         sandbox.write("old.json", text);
         sandbox.cli("report out.csv --verdicts old.json").exits(4).tells("old.json").tells(mend);

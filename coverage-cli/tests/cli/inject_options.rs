@@ -35,6 +35,9 @@ fn a_campaign_that_cannot_start_says_why_in_its_exit_code() {
         ("--shard 3/2 -- true", 2, "K from 1 to N"),
         ("--timeout 0 -- true", 2, "such as 30"),
         ("--nth 0 -- true", 2, "--nth"),
+        ("--error-exit 0 -- true", 2, "--error-exit"),
+        ("--replay 1.1.0.x -- true", 2, "from a replay line"),
+        ("--replay 1.1.0.2-ab -- true", 4, "only for the build"),
         ("-- false", 3, "with nothing injected"),
         ("-- ./missing", 3, "cannot start"),
         ("-- true", 4, "no recorder started"),
@@ -52,12 +55,12 @@ fn nth_chooses_the_request_and_two_failures_in_a_row_force_a_split() {
         fs::write("pieces", format!("{:?}", [(); 3].map(pieces))).unwrap();
     });
     let sandbox = Sandbox::new();
-    for (words, verdict, pieces) in [
-        ("--nth 2", "recovered first", "[1, 1, 1]"),
-        ("--nth 2 --times 2", "recovered first", "[1, 2, 1]"),
-        ("--nth 4 --times 2", "not-reached first", "[1, 1, 1]"),
+    for (words, code, verdict, pieces) in [
+        ("--nth 2", 0, "recovered first", "[1, 1, 1]"),
+        ("--nth 2 --times 2", 0, "recovered first", "[1, 2, 1]"),
+        ("--nth 4 --times 2", 4, "not-reached first", "[1, 1, 1]"),
     ] {
-        let outcome = child.under(sandbox.cli(&format!("{JSON} {words} --"))).exits(0);
+        let outcome = child.under(sandbox.cli(&format!("{JSON} {words} --"))).exits(code);
         assert_eq!(verdicts(&campaign(&outcome)), [verdict]);
         assert_eq!(sandbox.read("pieces"), pieces);
     }
@@ -166,12 +169,12 @@ fn ctrl_c_leaves_no_child_and_keeps_the_verdicts_for_the_next_campaign() {
     let sandbox = Sandbox::new();
     let inject = || child.under(sandbox.cli(&format!("{JSON} --")));
     let stopped = campaign(&inject().env("INTERRUPT", "1").exits(4).tells("interrupted"));
-    assert_eq!(verdicts(&stopped), ["recovered first"]);
+    assert_eq!(verdicts(&stopped), ["not-reached second", "not-reached third", "recovered first"]);
     for child in sandbox.read("children").split(' ') {
         // Empty for a process that has ended and is not yet reaped.
         assert_eq!(fs::read(format!("/proc/{child}/cmdline")).unwrap_or_default(), b"");
     }
-    let resumed = campaign(&inject().exits(0).tells("resuming: 1 verdict"));
+    let resumed = campaign(&inject().exits(0).tells("resuming: 1 trial"));
     assert_eq!(verdicts(&resumed), ["recovered first", "recovered second", "recovered third"]);
-    assert_eq!((&resumed.0["runs"], &resumed.0["complete"]), (&3.into(), &true.into()));
+    assert_eq!((&resumed.0["runs"], &resumed.0["complete"]), (&4.into(), &true.into()));
 }

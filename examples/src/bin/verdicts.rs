@@ -71,7 +71,7 @@ fn unchecked_device_block(pool: &mut DevicePool, bytes: usize) -> Result<usize, 
     Ok(address)
 }
 
-/// `recovered`, with memory left behind: a failed attempt never frees its device block.
+/// `leaked`: a failed attempt never frees its device block.
 #[inline(never)]
 fn leak_a_block(pool: &mut DevicePool, rows: &[u64]) -> Result<Vec<u64>, OutOfMemory> {
     let block = checked_device_block(pool, 4096)?;

@@ -115,6 +115,21 @@ pub struct Counted {
     pub over_limit: u64,
 }
 
+impl Counted {
+    fn new(key: Key) -> Self {
+        let requests = Requests::default();
+        Self {
+            key,
+            requests,
+            holdings: None,
+            high_water: None,
+            test: 0,
+            refused: false,
+            over_limit: 0,
+        }
+    }
+}
+
 /// A journal's records. Every number in them refers to something that is here.
 #[derive(Debug, Default)]
 pub struct Journal {
@@ -229,15 +244,7 @@ impl Journal {
                         stack.0 <= nodes && scope(inner) && outer.is_none_or(scope)
                     }
                 })?;
-                self.keys.push(Counted {
-                    key,
-                    requests: Requests::default(),
-                    holdings: None,
-                    high_water: None,
-                    test: 0,
-                    refused: false,
-                    over_limit: 0,
-                });
+                self.keys.push(Counted::new(key));
             }
             Record::Progress(progress) => {
                 check(progress.test <= names)?;
@@ -317,6 +324,13 @@ impl Journal {
         self.names.push(name);
         self.threads.push(Thread { name: self.names.len() as u32, is_test: true });
         self.names.len() as u32
+    }
+
+    /// Adds a key that has no requests.
+    pub fn add_stack(&mut self, leaf: NodeId, label: String) {
+        self.names.push(label);
+        let (kind, label) = (crate::Kind::Host, self.names.len() as u32);
+        self.keys.push(Counted::new(Key { kind, subject: Subject::Stack(leaf), label }));
     }
 
     /// The frames of a stack, innermost first.

@@ -286,10 +286,7 @@ pub unsafe fn realloc(
         // SAFETY: the arguments are the caller's.
         return unsafe { inner.realloc(block, layout, size) };
     }
-    // A real allocator does not fail to shrink a block.
-    if mode.may_refuse()
-        && size > layout.size()
-        && refusal::of_heap(Ask::of_heap(size, size - layout.size()))
+    if mode.may_refuse() && refusal::of_heap(Ask::of_heap(size, size.saturating_sub(layout.size())))
     {
         return ptr::null_mut();
     }

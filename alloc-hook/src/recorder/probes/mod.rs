@@ -1,5 +1,7 @@
 //! Looking at requests, or failing them, on behalf of a test, of `inject` or of a memory limit.
 
+mod addresses;
+mod crash;
 #[cfg(feature = "recorder")]
 mod fallible;
 pub mod injection;

@@ -19,11 +19,11 @@ pub fn take_forced() -> Option<Cause> {
     FORCED.take()
 }
 
-/// For a request to the global allocator.
+/// For a request to the global allocator. Only `inject` fails one that shrinks a block.
 #[cold]
 pub fn of_heap(ask: Ask) -> bool {
     !injection::is_exempt()
-        && (by_test(Fallible::Unknown).is_some()
+        && (ask.growth > 0 && by_test(Fallible::Unknown).is_some()
             || by_command(ask)
             || preloaded::calls().is_some_and(|calls| (calls.refuses)(ask)))
 }
@@ -45,9 +45,11 @@ pub fn check(ask: Ask) -> Result<(), OutOfMemory> {
 /// Call it after a block of the engine's or of CUDA's is added, which is too late to refuse it.
 #[inline]
 pub fn block_added(kind: Kind, size: usize) {
-    if mode::get().may_refuse() && !HAS_ASKED.take() {
-        injection::too_late(kind, size);
-        limit::too_late(kind);
+    if mode::get().may_refuse() {
+        injection::reported(kind, size, HAS_ASKED.get());
+        if !HAS_ASKED.take() {
+            limit::too_late(kind);
+        }
     }
 }
 
@@ -57,5 +59,5 @@ fn by_test(fallible: Fallible) -> Option<Cause> {
 }
 
 fn by_command(ask: Ask) -> bool {
-    injection::by_plan(ask.kind, ask.size).is_some() || limit::refuses(ask)
+    injection::by_plan(ask.kind, ask.size).is_some() || ask.growth > 0 && limit::refuses(ask)
 }

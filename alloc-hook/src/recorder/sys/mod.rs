@@ -15,6 +15,7 @@ mod loader_lock;
 pub mod own_library;
 pub mod peek;
 pub mod process;
+pub mod signals;
 pub mod stack;
 pub mod thread;
 pub mod unwinder;

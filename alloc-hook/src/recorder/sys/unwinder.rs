@@ -6,7 +6,7 @@ pub struct Frame {
     pub address: usize,
     pub stack_pointer: usize,
     /// Whether a signal handler is running on top of it.
-    is_interrupted: bool,
+    pub is_interrupted: bool,
 }
 
 /// Says whether to go on.

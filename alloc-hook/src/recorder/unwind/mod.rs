@@ -12,8 +12,7 @@ mod tuned;
 
 #[cfg(retry_coverage_preload)]
 pub use entries::{Unmarked, replace_unmarked, unmarked};
-pub use jobs::first_among as first_job_start;
-pub use portable::return_addresses;
+pub use portable::{interrupted_addresses, return_addresses};
 pub use tuned::{choose, notes};
 
 use super::registry::{self, KeyId, Tag};

@@ -81,3 +81,16 @@ fn each_frame(mut visit: impl FnMut(usize, usize)) {
         count <= MOST_FRAMES + SPARE_FRAMES
     });
 }
+
+/// The innermost frames of the stack below the running signal handler. Needs the reentrancy guard.
+pub fn interrupted_addresses() -> Vec<usize> {
+    let mut frames = Vec::with_capacity(120);
+    unwinder::trace(&mut |frame| {
+        if frame.address != 0 && (frame.is_interrupted || !frames.is_empty()) {
+            // Readers step back from a return address, and an interrupted one is exact.
+            frames.push(frame.address + usize::from(frame.is_interrupted));
+        }
+        frames.len() < frames.capacity()
+    });
+    frames
+}

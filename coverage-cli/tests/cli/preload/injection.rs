@@ -35,7 +35,7 @@ fn it_finds_the_one_null_check_that_was_taken_out() {
     compile(&sandbox, "src/app.c", &ENGINE.replace("if (!run) return errno;", ""), "-o app");
     assert_eq!(verdicts(&sandbox, "--scope with_retry", 1), ["load recovered", "sort aborted"]);
     let run = sandbox.cli("inject --scope with_retry -- ./app").exits(1);
-    run.prints("--site sort '--scope=with_retry' -- ./app");
+    run.prints("died at         sort  src/app.c:5");
 
     sandbox.cli("inject --scope retry -- ./app").exits(2).tells("matches no function");
     sandbox.cli("inject -- ./app").exits(4).tells("`--scope` names");

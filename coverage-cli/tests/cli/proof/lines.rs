@@ -21,6 +21,8 @@ pub fn unwraps() { Vec::<u8>::new().try_reserve(black_box(40)).unwrap() }
 pub fn caught() { Vec::<u8>::new().try_reserve(black_box(35)).unwrap() }
 pub fn exits() { Vec::<u8>::new().try_reserve(black_box(45)).unwrap_or_else(|_| std::process::exit(9)) }
 pub fn swallows() -> usize { Vec::<u8>::new().try_reserve(black_box(50)).map_or(0, |()| 50) }
+pub fn asserted() -> bool { Vec::<u8>::new().try_reserve(black_box(25)).is_ok() }
+pub fn complained() -> bool { Vec::<u8>::new().try_reserve(black_box(26)).is_ok() }
 pub fn optional() { let _ = Vec::<u8>::new().try_reserve(black_box(60)); }
 #[cfg(test)] mod tests {
     fn fixture() -> Vec<u8> { std::hint::black_box(vec![1; 100]) }
@@ -31,6 +33,8 @@ pub fn optional() { let _ = Vec::<u8>::new().try_reserve(black_box(60)); }
     #[test] fn caught() { let _ = std::panic::catch_unwind(super::caught); }
     #[test] fn exits() { super::exits() }
     #[test] fn swallows() { assert_eq!(super::swallows(), 50) }
+    #[test] fn asserted() { assert!(super::asserted(), "rows were lost"); }
+    #[test] fn complained() { if !super::complained() { panic!("rows were lost") } }
     #[test] fn optional() { super::optional() }
     #[test] #[should_panic] fn panics_on_purpose() { panic!("expected") }
 }"#;
@@ -46,9 +50,11 @@ fn an_error_that_reaches_the_test_is_returned_and_a_panic_or_a_wrong_result_is_n
         [
             "aborted frame",
             "failed swallows",
-            "failed exits",
             "failed unwraps",
             "failed caught",
+            "failed asserted",
+            "unclear exits",
+            "unclear complained",
             "returned header",
             "returned footer",
             "recovered optional",
@@ -60,10 +66,12 @@ fn an_error_that_reaches_the_test_is_returned_and_a_panic_or_a_wrong_result_is_n
         Vec::from_iter(frame["lines"].as_array().unwrap().iter().map(line)),
         ["8 1048576 \"aborted\"", "7 16 \"returned\""]
     );
-    assert_eq!((&frame["line"], &found.0["runs"]), (&8.into(), &10.into()));
+    assert_eq!(frame["line"], 8);
+    sandbox.cli("inject --uncovered --site exits -- ./tests").exits(4).tells("`--error-exit 9`");
+    sandbox.cli("inject --uncovered --site exits --error-exit 9 -- ./tests").exits(0);
 
     let good = sandbox.cli("inject --uncovered --site header -- ./tests").exits(0);
-    good.prints("1 of 1 uncovered line fail safely");
+    good.prints("1 of 1 uncovered line failed safely");
     let accept = |status: &str| {
         let site = format!("kind = 'HOST'\nfunction = 'engine::frame'\nstatus = '{status}'");
         sandbox.write("baseline.toml", format!("format = 1\n[[site]]\n{site}\n"));
@@ -146,4 +154,20 @@ fn a_product_that_quits_unwinds_or_loses_data_has_not_returned_an_error() {
         verdicts(&found),
         ["failed quits", "failed unwinds", "failed loses", "returned sound"]
     );
+}
+
+#[test]
+fn a_status_is_a_returned_error_only_if_main_returned_one() {
+    let sandbox = Sandbox::new();
+    let source = r#"
+        fn ask(n: usize) -> Result<(), std::collections::TryReserveError> { Vec::<u8>::new().try_reserve(n) }
+        fn main() -> Result<std::process::ExitCode, std::collections::TryReserveError> {
+            Vec::<u8>::new().try_reserve(20)?;
+            Ok(u8::from(ask(10).is_err()).into())
+        }"#;
+    sandbox.write("retry-coverage.toml", "");
+    sandbox.write("app.rs", source);
+    sandbox.command("rustc").args(["-g", "app.rs"]).exits(0);
+    let found = campaign(&sandbox.cli("inject --uncovered --format json -- ./app").exits(4));
+    assert_eq!(verdicts(&found), ["unclear ask", "returned main"]);
 }

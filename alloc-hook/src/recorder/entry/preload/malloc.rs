@@ -217,8 +217,7 @@ unsafe fn resize(block: *mut u8, size: usize) -> *mut u8 {
     let footer = unsafe { footer(block) };
     let old = footer.and_then(Footer::read);
     let old_size = old.map_or(footer.map_or(0, |it| it.room + Footer::SIZE), |(_, size)| size);
-    // A real allocator does not fail to shrink a block.
-    if is_charged && size > old_size && is_refused(size, size - old_size) {
+    if is_charged && is_refused(size, size.saturating_sub(old_size)) {
         return ptr::null_mut();
     }
     footer.and_then(Footer::take);

@@ -1,71 +1,51 @@
 //! Verdicts, and the file that keeps them for a resumed campaign and for the report.
 
+mod trial;
+
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use retry_coverage::Kind;
 use serde::{Deserialize, Serialize};
 
-use crate::site_name::Language;
 use crate::{console, files, site_name};
+pub use trial::{Cause, Done, Finding, Leak, Seen, Verdict};
 
 pub const DEFAULT_FILE: &str = "retry-coverage-verdicts.json";
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 
-/// Worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Aborted,
-    Hung,
-    Failed,
-    NotReached,
-    Returned,
-    Recovered,
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Share {
+    pub tried: u64,
+    pub all: u64,
 }
 
-impl Verdict {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Aborted => "aborted",
-            Self::Hung => "hung",
-            Self::Failed => "failed",
-            Self::NotReached => "not-reached",
-            Self::Returned => "returned",
-            Self::Recovered => "recovered",
-        }
+impl Share {
+    pub fn of(tried: usize, all: usize) -> Self {
+        Self { tried: tried as u64, all: all as u64 }
     }
+}
 
-    pub fn is_bad(self) -> bool {
-        self < Self::NotReached
+impl std::ops::AddAssign for Share {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self { tried: self.tried + other.tried, all: self.all + other.all };
     }
+}
 
-    pub fn is_good(self) -> bool {
-        self > Self::NotReached
-    }
-
-    pub fn advice(self, file: Option<&str>, is_covered: bool) -> &'static str {
-        match self {
-            Self::Aborted if Language::of(file) == Language::C => {
-                "The process died. Check for null, or catch `std::bad_alloc`, and return the error."
-            }
-            Self::Aborted => {
-                "The process died. Allocate with `try_reserve`, or take a page from the pool, and return the error."
-            }
-            Self::Hung => {
-                "The time limit passed. Look for a wait or a loop that the failure never ends."
-            }
-            Self::Failed if !is_covered => {
-                "The error was not returned: the product panicked or exited, or a test saw a wrong result."
-            }
-            Self::Failed => {
-                "A test failed. Look for state that the failed attempt changed, or an error that is not retried."
-            }
-            Self::NotReached => {
-                "The failure never fired, so nothing is proven. The site ran differently this time, its scope allocates nothing, or its pool does not call `check_alloc`."
-            }
-            Self::Returned | Self::Recovered => "",
-        }
-    }
+/// How much of the control run was made to fail.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Extent {
+    pub lines: Share,
+    pub callers: Share,
+    pub stacks: Share,
+    pub requests: Share,
+    /// Trials in which no request failed.
+    pub not_reached: u64,
+    /// Trials with a good verdict whose process did not come to its usual end.
+    pub unchecked_for_leaks: u64,
+    /// Whether some of standard output differs between control runs, and so was not compared.
+    pub output_varies: bool,
 }
 
 /// A line that allocates, and its verdict.
@@ -75,12 +55,42 @@ pub struct TriedLine {
     pub line: Option<u32>,
     pub verdict: Verdict,
     pub covered: bool,
-    /// Its requests in the clean run, and the largest of them.
+    /// Its requests in the control run, and the largest of them.
     pub count: u64,
     pub max_bytes: u64,
     pub test: Option<String>,
     pub leaked_bytes: u64,
+    /// Of one trial.
     pub seconds: f64,
+    // Format 1 has none of the rest.
+    #[serde(default)]
+    pub trials: usize,
+    #[serde(default)]
+    pub stacks: Share,
+    #[serde(default)]
+    pub replay: String,
+    /// Worst first.
+    #[serde(default)]
+    pub findings: Vec<Finding>,
+}
+
+impl TriedLine {
+    /// Worst first.
+    fn rank(&self) -> impl Ord + use<> {
+        (self.findings.first().map_or(Cause::NotReached, |it| it.seen.cause), self.verdict)
+    }
+
+    /// Joins the covered and the uncovered requests of one line.
+    pub fn merge(&mut self, mut other: Self) {
+        if other.rank() < self.rank() {
+            std::mem::swap(self, &mut other);
+        }
+        (self.count, self.trials) = (self.count + other.count, self.trials + other.trials);
+        self.max_bytes = self.max_bytes.max(other.max_bytes);
+        self.leaked_bytes = self.leaked_bytes.max(other.leaked_bytes);
+        self.stacks += other.stacks;
+        self.findings.append(&mut other.findings);
+    }
 }
 
 /// A site, with the verdict, the place and the test of its worst line.
@@ -91,11 +101,11 @@ pub struct Tried {
     pub file: Option<String>,
     pub line: Option<u32>,
     pub verdict: Verdict,
-    /// The requests in the clean run that its verdict stands for.
+    /// The requests in the control run that its verdict stands for.
     pub count: u64,
     /// The one test that was run, if the command could be narrowed to it.
     pub test: Option<String>,
-    /// What a recovered run left live at exit, beyond what the clean run left.
+    /// The most that a trial left live at exit, beyond what the control runs left.
     pub leaked_bytes: u64,
     /// Whether the baseline accepts a bad verdict here.
     pub accepted: bool,
@@ -107,6 +117,32 @@ pub struct Tried {
 }
 
 impl Tried {
+    pub fn of(kind: Kind, function: &str, lines: Vec<TriedLine>) -> Option<Self> {
+        let TriedLine { file, line, verdict, test, replay, .. } =
+            lines.iter().min_by_key(|it| it.rank())?.clone();
+        Some(Self {
+            kind: kind.to_string(),
+            function: function.to_owned(),
+            file,
+            line,
+            verdict,
+            count: lines.iter().map(|line| line.count).sum(),
+            test,
+            leaked_bytes: lines.iter().map(|line| line.leaked_bytes).max().unwrap_or(0),
+            accepted: false,
+            replay,
+            seconds: lines.iter().map(|line| line.seconds).sum(),
+            lines,
+        })
+    }
+
+    /// Worst first.
+    pub fn findings(&self) -> Vec<&Finding> {
+        let mut findings = Vec::from_iter(self.lines.iter().flat_map(|line| &line.findings));
+        findings.sort_by_key(|it| it.seen.cause);
+        findings
+    }
+
     pub fn has_covered_line(&self) -> bool {
         self.lines.is_empty() || self.lines.iter().any(|line| line.covered)
     }
@@ -136,9 +172,14 @@ pub struct Campaign {
     /// False while it runs, and after an interruption.
     pub complete: bool,
     pub covered_sites: usize,
-    /// Of the command, the clean one included.
+    /// Of the command, the control runs included.
     pub runs: usize,
+    #[serde(default)]
+    pub extent: Extent,
     pub sites: Vec<Tried>,
+    /// Until it is complete: the trials so far, by the word that names each one's failure.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub done: BTreeMap<String, Done>,
 }
 
 impl Campaign {
@@ -162,10 +203,11 @@ impl Campaign {
         files::write(path, |out| Ok(serde_json::to_writer_pretty(out, self)?))
     }
 
-    /// Replaces an earlier verdict on the same site.
-    pub fn add(&mut self, tried: Tried) {
-        self.sites.retain(|earlier| earlier.id() != tried.id());
-        self.sites.push(tried);
+    /// Replaces earlier verdicts on the same sites.
+    pub fn add(&mut self, new: Vec<Tried>) {
+        let ids = foldhash::HashSet::from_iter(new.iter().map(Tried::id));
+        self.sites.retain(|earlier| !ids.contains(&earlier.id()));
+        self.sites.extend(new);
         self.sites.sort_by(|a, b| {
             (a.verdict, b.max_bytes(), &a.function, &a.kind).cmp(&(
                 b.verdict,
@@ -209,7 +251,7 @@ impl Files {
         let mut all: Option<Campaign> = None;
         for path in &paths {
             let (shard, all) = (Campaign::read(path)?, all.get_or_insert_default());
-            shard.sites.into_iter().for_each(|site| all.add(site));
+            all.add(shard.sites);
             all.covered_sites =
                 all.covered_sites.max(shard.covered_sites).max(all.covered().count());
         }
