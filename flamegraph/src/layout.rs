@@ -20,11 +20,34 @@ const SCREEN_DEPTH: usize = 40;
 /// The script computes with doubles, so widths are scaled to this many bits.
 const WIDTH_BITS: u32 = 48;
 
-/// inferno's script keeps the share that a search matched when the zoom changes. This works it out again.
-const SEARCH_AFTER_ZOOM: &str = "var term, plain = { search: search, zoom: zoom, unzoom: unzoom };
-search = function (text) { plain.search(term = text) };
+/// inferno's search is nearly invisible, takes a case-sensitive pattern, and keeps the share that it
+/// matched when the zoom changes. This one takes text, and says so if there is no match.
+const SEARCH: &str = r"var term, plain = { search: search, zoom: zoom, unzoom: unzoom };
+search = function (text) {
+  term = text;
+  reset_search();
+  searching = 0;
+  plain.search(new RegExp(text.replace(/[^\w\s]/g, function (sign) { return '\\' + sign }), 'i'));
+  var params = get_params();
+  params.s = text;
+  history.replaceState(null, null, parse_params(params));
+  if (searching) return;
+  searching = 1;
+  searchbtn.firstChild.nodeValue = 'Reset Search';
+  matchedtxt.classList.remove('hide');
+  matchedtxt.firstChild.nodeValue = 'No match';
+};
+var ask = search_prompt;
+search_prompt = function () {
+  if (searching) return ask();
+  var text = prompt('Find the frames whose names contain:', '');
+  if (text) search(text);
+};
 ['zoom', 'unzoom'].forEach(function (name) {
   window[name] = function (frame) { plain[name](frame); if (searching) search(term) };
+});
+addEventListener('load', function () {
+  document.getElementById('search').setAttribute('style', 'opacity:1;fill:#0645ad;font-weight:bold;text-decoration:underline');
 });";
 
 /// How a node is drawn.
@@ -91,7 +114,7 @@ fn reword(
         let (element, text) = match &event {
             Event::Eof => return Ok(()),
             Event::End(element) if element.name().as_ref() == b"script" => {
-                writer.write_event(Event::Text(BytesText::from_escaped(SEARCH_AFTER_ZOOM)))?;
+                writer.write_event(Event::Text(BytesText::from_escaped(SEARCH)))?;
                 writer.write_event(event)?;
                 continue;
             }

@@ -34,7 +34,11 @@ struct Sampled {
 }
 
 pub(crate) fn write(profile: &Profile, weights: &[Weight], out: &mut impl Write) -> io::Result<()> {
-    let frames = FrameTable::new(profile, weights, SourceLine::of);
+    // The app takes each frame for a function of its own, so lines would split one into many.
+    let frames = FrameTable::new(profile, weights, |frame| SourceLine {
+        line: None,
+        ..SourceLine::of(frame)
+    });
     let sampled = |weight: &Weight| {
         let mut stacks: Vec<_> = weighted(profile, weight)
             .map(|(stack, value)| (frames.indexes(stack), value))

@@ -52,6 +52,7 @@ named!(Status:
     Resident "resident", Impl "impl", Survived "survived", LastRefusal "last_refusal",
     HeldThen "held_then", Entered "entered", Splits "splits", Retries "retries",
     Preloaded "preloaded", BuiltIn "built_in", RanAt "ran_at", Commit "commit",
+    AtLabelGap "at_label_gap",
 );
 
 // What a failed request does to its caller, from best to worst.

@@ -23,7 +23,9 @@ fn expect(body: impl FnOnce(), expected: &[(u64, &str, &str)]) {
         std::fs::remove_file(workload.path("out.csv")).unwrap();
         let rows = rows.through("allocate_once");
         let mut found = Vec::from_iter(
-            rows.iter().map(|row| (row.max_bytes.unwrap(), &*row.status, &*row.label)),
+            rows.iter()
+                .filter(|row| row.status != "at_label_gap")
+                .map(|row| (row.max_bytes.unwrap(), &*row.status, &*row.label)),
         );
         found.sort();
         assert_eq!(found, expected, "{unwinder}");

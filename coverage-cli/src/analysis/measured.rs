@@ -22,7 +22,7 @@ pub fn verdicts(campaign: &Campaign) -> HashMap<Place<'_>, Verdict> {
 fn of_line(line: &TriedLine) -> Option<Verdict> {
     let mut causes = line.findings.iter().map(|it| it.seen.cause);
     let is_whole = line.stacks.tried > 0 && line.stacks.tried == line.stacks.all;
-    let fault = causes.find(|&it| it != Cause::DiedInTest && it <= Cause::Leaked);
+    let fault = causes.find(|&it| it != Cause::DiedInTest && it <= Cause::Assertion);
     fault.map(Cause::verdict).or(Some(line.verdict).filter(|it| it.is_good() && is_whole))
 }
 

@@ -1,5 +1,7 @@
 //! From stacks to ranked sites.
 
+pub mod callers;
+pub mod danger;
 mod failure;
 mod grouping;
 pub mod growth;
@@ -15,12 +17,11 @@ pub mod scope_audit;
 pub mod site;
 mod totals;
 
-use std::cmp::Reverse;
-
 use crate::model::Class;
 use anyhow::Result;
 use foldhash::HashSet;
 use retry_coverage::Kind;
+use retry_coverage::format::KINDS;
 use retry_coverage::format::frame::{Frame, UNKNOWN};
 use retry_coverage::format::row::OnFailure;
 
@@ -192,16 +193,12 @@ impl<'a> Analysis<'a> {
         in_test && !self.include_tests
     }
 
-    /// The product's sites that are most likely to kill a job: those that `inject` saw do so, and
-    /// then the largest of those that are not known to fail safely.
-    pub fn most_dangerous(&self, count: usize) -> Vec<&Site<'a>> {
-        let mut sites = Vec::from_iter(self.sites.iter().chain(&self.aborts));
-        sites.retain(|site| {
-            site.on_failure != OnFailure::Returns && site.numbers.max_bytes.is_some()
-        });
-        sites.sort_by_key(|site| Reverse((site.is_proven_fatal(), Sort::Most.rank(&site.numbers))));
-        sites.truncate(count);
-        sites
+    /// The kinds that a view shows. An engine without scopes has seldom heard of DEVICE memory.
+    pub fn kinds(&self) -> Vec<Kind> {
+        let has_news =
+            |kind| !self.totals(kind).is_empty() || self.totals(kind).unmeasured.is_some();
+        let is_shown = |&kind: &Kind| kind == Kind::Host || self.run.has_scopes() || has_news(kind);
+        KINDS.into_iter().filter(is_shown).collect()
     }
 
     /// The functions that are known to have run: those in a stack, and those that opened a scope.

@@ -120,7 +120,7 @@ impl<'a> Site<'a> {
     }
 
     pub fn is_proven_fatal(&self) -> bool {
-        self.verdict().is_some_and(|it| it <= Verdict::Failed)
+        self.verdict().is_some_and(Verdict::is_fatal)
     }
 
     /// The worst line that fails as the site does.

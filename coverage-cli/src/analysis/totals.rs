@@ -45,6 +45,8 @@ pub struct Totals {
     pub unmeasured: Option<Unmeasured>,
     /// Whether these are the totals of incomplete data, whose true share may be higher or lower.
     pub is_partial: bool,
+    /// Whether the whole run has no scope, in any kind or label.
+    is_without_scopes: bool,
 }
 
 /// By kind and label. The empty label stands for all.
@@ -59,7 +61,9 @@ fn update<'a>(all: &mut AllTotals<'a>, stack: &'a Stack, change: impl Fn(&mut To
 pub(super) fn of<'a>(analysis: &Analysis<'a>) -> AllTotals<'a> {
     let (run, mut all) =
         (analysis.run, AllTotals::from_iter(KINDS.map(|kind| ((kind, ""), Totals::default()))));
-    run.covered.iter().for_each(|it| update(&mut all, it, |to, n| to.covered.add(n)));
+    // spark-rapids lists the requests inside nested scopes, and no totals of scopes.
+    let covered = if run.covered.is_empty() { &run.in_scope } else { &run.covered };
+    covered.iter().for_each(|it| update(&mut all, it, |to, n| to.covered.add(n)));
     run.skipped.iter().for_each(|it| update(&mut all, it, |to, n| to.skipped.add(n)));
     analysis.foreign.iter().for_each(|it| update(&mut all, it, |to, n| to.foreign.add(n)));
     for site in [&analysis.sites, &analysis.aborts, &analysis.tests, &analysis.in_scope]
@@ -96,6 +100,7 @@ pub(super) fn of<'a>(analysis: &Analysis<'a>) -> AllTotals<'a> {
     let is_uncaptured = losses().any(|loss| loss.kind == Kind::Device);
     let is_unnamed = losses().any(|loss| loss.message.contains(Defect::NO_NAMES));
     for (&(kind, _), totals) in &mut all {
+        totals.is_without_scopes = !run.has_scopes();
         totals.is_partial = !analysis.health.is_complete();
         totals.unmeasured = match kind {
             Kind::Device if is_uncaptured => Some(Unmeasured::Uncaptured),
@@ -128,9 +133,15 @@ impl Totals {
             .all(|numbers| numbers.count == 0)
     }
 
-    /// Whether a share would say less than the number of sites that abort.
+    /// Whether a share would say less than the number of sites.
     pub fn has_no_scopes(&self) -> bool {
-        self.covered.count == 0 && self.sites_that_abort > 0
+        self.covered.count == 0
+            && (self.sites_that_abort > 0
+                || self.is_without_scopes && self.uncovered.bytes.is_some())
+    }
+
+    pub fn lacks_sizes(&self) -> bool {
+        [self.covered, self.uncovered].iter().any(|it| it.count > 0 && it.bytes.is_none())
     }
 
     pub fn bytes(&self) -> u64 {

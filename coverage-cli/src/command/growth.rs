@@ -31,7 +31,7 @@ pub struct Args {
     /// The size to project to, in the same unit
     #[arg(long, value_name = "N", value_parser = size)]
     at: u64,
-    /// Fail if a site would hold more than this, such as 1GiB
+    /// Fail if a site would hold more than this, such as 1GiB, and exit 4 if one might
     #[arg(long, value_name = "SIZE", env = "RETRY_COVERAGE_MAX_PROJECTED")]
     max_projected: Option<Size>,
     /// How to print the sites
@@ -85,10 +85,7 @@ impl Args {
                 growth.problems.join("\n")
             )));
         }
-        match view::over_limit(&growth, limit) {
-            Some(message) => Err(Exit::GateFailed.because(message)),
-            None => Ok(Exit::Fine),
-        }
+        view::judge(&growth, limit).and(Ok(Exit::Fine))
     }
 
     fn in_order_of_size(&self) -> Result<Vec<(u64, &PathBuf)>> {

@@ -79,7 +79,7 @@ impl<'a> Trials<'a> {
         first: Resolved,
         outcome: Outcome,
     ) -> Result<Self> {
-        let (reader, evidence) = Reader::new(&first, outcome, &survey.own_lines)?;
+        let (reader, evidence) = Reader::new(&first, outcome, &survey.own_stacks)?;
         let trials =
             Self { setup, survey, reader, variants: Mutex::default(), confirmed: Mutex::default() };
         trials.add_control(&mut lock(&trials.variant(None)), &evidence);

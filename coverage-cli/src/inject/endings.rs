@@ -12,7 +12,7 @@ use crate::project::statements::{is_assertion, was_checked_before};
 pub enum Manner {
     /// A test or `main` unwraps an error, or a test returns one.
     ErrorReached,
-    /// A test or `main` calls `panic!`, which may be about an error or about a wrong result.
+    /// A test or `main` calls `panic!` or unwraps `None`, which may be about an error or about a wrong result.
     Complained,
     /// An assertion of a test's or of `main`'s fails, or it panics over a value in another way.
     Asserted,
@@ -63,6 +63,7 @@ pub fn event(stack: &[&Symbol]) -> Option<(Event, usize)> {
         let functions = Vec::from_iter(in_std.map(|it| it.frame().function));
         let manner = match functions.last() {
             _ if functions.contains(&"core::result::unwrap_failed") => Manner::ErrorReached,
+            _ if functions.iter().any(|it| it.starts_with("core::option::")) => Manner::Complained,
             Some(last) if last.ends_with("::panic_fmt") => Manner::Complained,
             _ => Manner::Asserted,
         };
@@ -93,9 +94,7 @@ pub fn inside_harness<'a>(outside: &[&'a Symbol]) -> Vec<&'a Symbol> {
 /// `stack` is the judged form of `inside`, which is from [`inside_harness`].
 pub fn ending(event: Event, inside: &[&Symbol], stack: &Stack, run: &Run) -> Option<Ending> {
     let frames = &stack.frames[..inside.len().min(stack.frames.len())];
-    let is_own =
-        |&id: &_| Frame::parse(run.frame_text(id)).file.is_some_and(|it| dependency(it).is_none());
-    let own = &frames[frames.iter().position(is_own).unwrap_or(0)..];
+    let own = &frames[frames.iter().position(|&id| is_own(run.frame_text(id))).unwrap_or(0)..];
     let is_outermost =
         inside.first().is_none_or(|it| run.is_test[frames[0].index()] || is_main(it));
     let manner = match (event, is_outermost) {
@@ -107,6 +106,10 @@ pub fn ending(event: Event, inside: &[&Symbol], stack: &Stack, run: &Run) -> Opt
     let is_in_test = own.first().is_some_and(|id| run.is_test[id.index()]);
     let frames = own.iter().map(|&id| run.frame_text(id).to_owned()).collect();
     Some(Ending { manner, frames, is_in_test, is_outermost })
+}
+
+pub fn is_own(frame: &str) -> bool {
+    Frame::parse(frame).file.is_some_and(|it| dependency(it).is_none())
 }
 
 fn is_main(symbol: &Symbol) -> bool {

@@ -16,6 +16,7 @@ use retry_coverage::symbols::{Role, Stack};
 
 use super::call_paths::code_address;
 use super::endings::{self, Ending, Event, Manner};
+use super::survey::{OwnStacks, loss};
 use crate::judge::Resolved;
 use crate::trial::{self, Outcome, Streams};
 
@@ -25,6 +26,8 @@ pub struct Evidence {
     pub took: Duration,
     /// Those in which a request was failed, or in a control run all.
     pub processes: Vec<Process>,
+    /// Whether other processes were recorded too.
+    pub has_others: bool,
     /// Why the recording is not whole.
     pub loss: Option<String>,
 }
@@ -39,27 +42,16 @@ pub struct Process {
     pub exit: Option<(u8, Arc<Ending>)>,
     /// Its panics and failed assertions.
     pub endings: Vec<Arc<Ending>>,
-    pub kept: Vec<Kept>,
+    /// What the stacks of the first control run held at exit, each from its site outward.
+    pub kept: HashMap<(Kind, Vec<String>), u64>,
+    /// What the project's other stacks held then. It may be a cache that only an error fills.
+    pub kept_elsewhere: u64,
     /// The stack of the failed request, unless it is the one that was planned.
     pub other_stack: Option<Arc<[String]>>,
 }
 
-/// What one stack of a line that the control run has held at exit.
-pub struct Kept {
-    pub kind: Kind,
-    pub frames: Arc<[String]>,
-    /// The place of the site among them.
-    pub depth: usize,
-    pub bytes: u64,
-}
-
 pub fn has_fired(journal: &Journal) -> bool {
     journal.notes.iter().any(|note| note.message == FIRED)
-}
-
-pub fn loss(journal: &Journal) -> Option<String> {
-    let note = journal.notes.iter().find(|note| note.incomplete).map(|note| note.message.clone());
-    note.or(journal.losses().next().map(str::to_owned))
 }
 
 /// Why a stack is of interest.
@@ -90,7 +82,7 @@ struct Wanted {
 
 pub struct Reader<'a> {
     names: Mutex<HashMap<(CallPath, Use), Named>>,
-    own_lines: &'a HashSet<Vec<String>>,
+    own_stacks: &'a OwnStacks,
     has_events: bool,
     /// Whether Rust's test harness ran.
     pub has_harness: bool,
@@ -102,12 +94,12 @@ impl<'a> Reader<'a> {
     pub fn new(
         first: &Resolved,
         outcome: Outcome,
-        own_lines: &'a HashSet<Vec<String>>,
+        own_stacks: &'a OwnStacks,
     ) -> Result<(Self, Evidence)> {
         let symbols = || first.journals.iter().flat_map(|it| first.symbols.of_nodes(it)).flatten();
         let reader = Self {
             names: Mutex::default(),
-            own_lines,
+            own_stacks,
             has_events: symbols().any(endings::has_events),
             has_harness: symbols().any(|it| it.role == Role::Harness),
             has_rust_main: symbols()
@@ -122,6 +114,7 @@ impl<'a> Reader<'a> {
     /// `planned` is the whole stack of the request that was to fail, if one was.
     pub fn read(&self, mut outcome: Outcome, planned: Option<CallPath>) -> Result<Evidence> {
         let mut journals = std::mem::take(&mut outcome.journals);
+        let recorded = journals.len();
         journals.retain(|journal| planned.is_none() || has_fired(journal));
         let wanted = self.wanted(&journals, planned);
         let missing = Vec::from_iter(wanted.iter().filter(|it| !self.names().contains_key(&it.id)));
@@ -131,7 +124,10 @@ impl<'a> Reader<'a> {
             self.learn(&resolved, &missing)?;
             journals = resolved.journals;
         }
-        Ok(self.assemble(outcome, &journals, &wanted))
+        Ok(Evidence {
+            has_others: journals.len() < recorded,
+            ..self.assemble(outcome, &journals, &wanted)
+        })
     }
 
     fn names(&self) -> MutexGuard<'_, HashMap<(CallPath, Use), Named>> {
@@ -248,22 +244,24 @@ impl<'a> Reader<'a> {
         for it in wanted {
             let (process, counted) =
                 (&mut processes[it.process], &journals[it.process].keys[it.key]);
-            let site = |frames: &[String]| {
-                (0..frames.len()).find(|&at| self.own_lines.contains(&frames[..=at]))
-            };
             match (it.id.1, names[&it.id].clone()) {
                 (Use::Kept, Named::Request(frames)) => {
                     let (kind, bytes) =
                         (counted.key.kind, counted.holdings.map_or(0, |it| it.at_exit));
-                    process.kept.extend(site(&frames).map(|depth| Kept {
-                        kind,
-                        frames,
-                        depth,
-                        bytes,
-                    }));
+                    match self.own_stacks.site_in(&frames) {
+                        Some(depth) => {
+                            *process.kept.entry((kind, frames[depth..].to_vec())).or_default() +=
+                                bytes
+                        }
+                        None if frames.iter().any(|it| endings::is_own(it)) => {
+                            process.kept_elsewhere += bytes
+                        }
+                        None => {}
+                    }
                 }
                 (_, Named::Request(frames)) => {
-                    process.other_stack = Some(frames[site(&frames).unwrap_or(0)..].into())
+                    let site = frames.iter().position(|it| endings::is_own(it));
+                    process.other_stack = Some(frames[site.unwrap_or(0)..].into());
                 }
                 (Use::Exit(status), Named::Ending(at)) => process.exit = Some((status, at)),
                 (Use::Crash(signal), Named::Ending(at)) => {
@@ -278,6 +276,7 @@ impl<'a> Reader<'a> {
             streams,
             took,
             processes,
+            has_others: false,
             loss: missed.or_else(|| journals.iter().find_map(loss)),
         }
     }

@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use retry_coverage::Kind;
 
 use super::endings::{Ending, Manner};
-use super::evidence::{Evidence, Kept, Process};
+use super::evidence::{Evidence, Process};
 use crate::trial;
 use crate::trial::output::Stable;
 use crate::verdicts::{Cause, Leak, Seen};
@@ -19,36 +19,26 @@ use crate::words::size;
 /// How many of a trial's leaking stacks are kept.
 const MOST_LEAKS: usize = 3;
 
-/// A program, a kind of memory, and frames.
-type Keeper = (String, Kind, Vec<String>);
+/// A program, and one of its stacks in [`Process::kept`].
+type Keeper = (String, (Kind, Vec<String>));
 
 /// What the command does with nothing failing.
 pub struct Controls {
     pub output: Stable,
-    /// What a line, or a whole stack, keeps. `u64::MAX` if that depends on timing.
+    /// What each stack keeps. `u64::MAX` if that depends on timing.
     kept: Option<HashMap<Keeper, u64>>,
+    kept_elsewhere: u64,
     /// The panics that the tests expect, and the places that call `exit`.
     endings: HashSet<Arc<Ending>>,
     /// The programs that a test kills, or that abort on purpose.
     killed: HashSet<String>,
 }
 
-/// What a process kept by stack, and in all at each of those stacks' lines.
-fn totals(process: &Process) -> HashMap<(Kind, &[String]), u64> {
-    let mut totals = HashMap::default();
-    for Kept { kind, frames, depth, bytes } in &process.kept {
-        for frames in HashSet::from_iter([&frames[..=*depth], frames]) {
-            *totals.entry((*kind, frames)).or_default() += bytes;
-        }
-    }
-    totals
-}
-
 impl Controls {
     pub fn new(first: &Evidence, is_ordered: bool) -> Self {
         let output = Stable::new(first.streams.stdout.clone(), is_ordered);
         let (kept, endings, killed) = Default::default();
-        let mut controls = Self { output, kept, endings, killed };
+        let mut controls = Self { output, kept, kept_elsewhere: 0, endings, killed };
         controls.add(first);
         controls
     }
@@ -57,11 +47,11 @@ impl Controls {
         self.output.add(&control.streams.stdout);
         let mut kept = HashMap::<Keeper, u64>::default();
         for process in &control.processes {
-            for ((kind, frames), bytes) in totals(process) {
-                let most =
-                    kept.entry((process.program.clone(), kind, frames.to_vec())).or_default();
+            for (stack, &bytes) in &process.kept {
+                let most = kept.entry((process.program.clone(), stack.clone())).or_default();
                 *most = bytes.max(*most);
             }
+            self.kept_elsewhere = self.kept_elsewhere.max(process.kept_elsewhere);
             let exit = process.exit.iter().map(|(_, at)| at);
             self.endings.extend(process.endings.iter().chain(exit).cloned());
             self.killed.extend(process.has_died.then(|| process.program.clone()));
@@ -80,24 +70,16 @@ impl Controls {
 
     /// The bytes that a process kept beyond any control run, and their stacks.
     fn leaks(&self, process: &Process) -> (u64, Vec<Leak>) {
-        let totals = totals(process);
-        let excess = |kind, frames: &[String]| {
-            let keeper = (process.program.clone(), kind, frames.to_vec());
-            let usual = self.kept.as_ref().and_then(|kept| kept.get(&keeper));
-            totals[&(kind, frames)].saturating_sub(usual.copied().unwrap_or(0))
-        };
-        let lines =
-            HashSet::from_iter(process.kept.iter().map(|it| (it.kind, &it.frames[..=it.depth])));
-        let stacks =
-            HashSet::from_iter(process.kept.iter().map(|it| (it.kind, &it.frames, it.depth)));
-        let mut leaks = Vec::from_iter(stacks.into_iter().map(|(kind, frames, depth)| Leak {
-            bytes: excess(kind, frames).min(excess(kind, &frames[..=depth])),
-            stack: frames[depth..].to_vec(),
+        let mut leaks = Vec::from_iter(process.kept.iter().map(|(stack, bytes)| {
+            let keeper = (process.program.clone(), stack.clone());
+            let usual = self.kept.as_ref().and_then(|kept| kept.get(&keeper)).copied();
+            Leak { bytes: bytes.saturating_sub(usual.unwrap_or(0)), stack: stack.1.clone() }
         }));
+        let all = leaks.iter().map(|leak| leak.bytes).sum();
         leaks.retain(|leak| leak.bytes > 0);
         leaks.sort_by(|a, b| (Reverse(a.bytes), &a.stack).cmp(&(Reverse(b.bytes), &b.stack)));
         leaks.truncate(MOST_LEAKS);
-        (lines.into_iter().map(|(kind, frames)| excess(kind, frames)).sum(), leaks)
+        (all, leaks)
     }
 }
 
@@ -134,7 +116,8 @@ impl Case<'_> {
         let ended =
             processes.iter().filter(|it| it.has_finished && self.controls.early_exit(it).is_none());
         let leaks = Vec::from_iter(ended.map(|it| self.controls.leaks(it)));
-        seen.is_unchecked_for_leaks = leaks.len() < processes.len();
+        seen.is_unchecked_for_leaks = leaks.len() < processes.len()
+            || processes.iter().any(|it| it.kept_elsewhere > self.controls.kept_elsewhere);
         (seen.leaked_bytes, seen.leaks) =
             leaks.into_iter().max_by_key(|(bytes, _)| *bytes).unwrap_or_default();
         if seen.leaked_bytes > 0 {
@@ -164,9 +147,10 @@ impl Case<'_> {
                 Some(at(cause, format!("The process died of {signal}{whose}."), place))
             }
             _ => process.has_died.then(|| {
-                let how = signal.map_or("was killed, or overflowed its stack".into(), |it| {
-                    format!("died of {it}")
-                });
+                let how = signal.map_or(
+                    "was killed, overflowed its stack, or ended by a raw system call".into(),
+                    |it| format!("died of {it}"),
+                );
                 Seen::new(Cause::Died, format!("The process {how}, so no stack was recorded."))
             }),
         }
@@ -220,7 +204,10 @@ impl Case<'_> {
         let is_from_main = self.has_rust_main
             && exits().any(|(status, at)| *status == 1 && at.frames.is_empty())
             && stderr.lines().any(|line| line.starts_with("Error: "));
-        let failed = format!("The command failed with status {code}{}.", last_words(&stderr));
+        let failed = format!("The program failed with status {code}{}.", last_words(&stderr));
+        // Beside other processes, it may be a server that has answered with the error.
+        let claims_success = !self.trial.has_others
+            && self.trial.processes.iter().all(|it| matches!(it.exit, Some((0, _))));
         let complaint = self.news(Manner::Complained).next();
         let has_reached = is_from_main || self.news(Manner::ErrorReached).next().is_some();
         match (assertion, self.panic()) {
@@ -228,12 +215,18 @@ impl Case<'_> {
                 cause: Cause::WrongResult,
                 ..panic.or(assertion).unwrap_or_else(|| Seen::new(Cause::WrongResult, failed))
             },
+            (None, None) if claims_success => Seen::new(
+                Cause::WrongResult,
+                format!(
+                    "The program claimed success, and the command around it failed ({status})."
+                ),
+            ),
             (None, _) if is_named => Seen::new(Cause::Returned, "The command reported the error."),
             (_, Some(seen)) | (Some(seen), None) => seen,
             _ => match complaint {
                 Some(place) => at(
                     Cause::Unclear,
-                    "A `panic!` may be about the error, or about a wrong result. Unwrap the error there, or return it.",
+                    "That panic may be about the error, or about a wrong result. Have the test unwrap an error there, or return it.",
                     place,
                 ),
                 None if has_reached => {

@@ -2,9 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 
 use anyhow::{Result, bail};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
+use foldhash::fast::FixedState;
 use retry_coverage::Kind;
 use retry_coverage::format::frame::{Frame, dependency};
 use retry_coverage::format::injection::{
@@ -29,8 +31,20 @@ pub struct Survey {
     pub targets: Vec<Target>,
     /// By `FrameId`.
     frames: Vec<Box<str>>,
-    /// For each line that can be said to leak, the frames from the allocating call to the site.
-    pub own_lines: HashSet<Vec<String>>,
+    pub own_stacks: OwnStacks,
+}
+
+/// The stacks that can be said to leak, each with the place of its site.
+pub struct OwnStacks(HashMap<u64, usize>);
+
+impl OwnStacks {
+    fn hash<'a>(frames: impl Iterator<Item = &'a str>) -> u64 {
+        frames.fold(0, |hash, frame| FixedState::default().hash_one((hash, frame)))
+    }
+
+    pub fn site_in(&self, frames: &[String]) -> Option<usize> {
+        self.0.get(&Self::hash(frames.iter().map(String::as_str))).copied()
+    }
 }
 
 /// A site to be tried.
@@ -144,14 +158,13 @@ impl Survey {
         let is_wanted = |it: &Found<'_>| {
             counts(it) && (with_uncovered || it.is_covered) && it.key.label() != REPORTED
         };
-        let to_site = |it: &Found<'_>| {
-            Vec::from_iter(
-                it.member.stack.frames[..=it.member.depth]
-                    .iter()
-                    .map(|&id| run.frame_text(id).to_owned()),
+        let own = found.iter().filter(|it| counts(it)).map(|Found { member, .. }| {
+            (
+                OwnStacks::hash(member.stack.frames.iter().map(|&id| run.frame_text(id))),
+                member.depth,
             )
-        };
-        let own_lines = found.iter().filter(|it| counts(it)).map(to_site).collect();
+        });
+        let own_stacks = OwnStacks(own.collect());
         let mut targets = targets(&found, is_wanted, &analysis.frames);
         if !targets.is_empty() {
             let covered =
@@ -164,13 +177,18 @@ impl Survey {
         }
         targets
             .sort_by(|a, b| (&a.function, a.kind, a.file()).cmp(&(&b.function, b.kind, b.file())));
-        Ok(Self { targets, frames: run.frames.clone(), own_lines })
+        Ok(Self { targets, frames: run.frames.clone(), own_stacks })
     }
 
     /// From the site outward.
     pub fn frames_of(&self, stack: &Stack) -> Vec<String> {
         stack.frames[stack.depth..].iter().map(|id| self.frames[id.index()].to_string()).collect()
     }
+}
+
+pub fn loss(journal: &Journal) -> Option<String> {
+    let note = journal.notes.iter().find(|note| note.incomplete).map(|note| note.message.clone());
+    note.or(journal.losses().next().map(str::to_owned))
 }
 
 /// Why the sites cannot be trusted, if a program has no names or lost data.
@@ -180,7 +198,7 @@ fn problem(resolved: &Resolved) -> Option<String> {
             let defect = resolved.symbols.defect(journal, program).filter(|it| it.is_grave())?;
             Some(format!("{} {}", program.path, defect.advice()))
         });
-        defect.or_else(|| super::evidence::loss(journal))
+        defect.or_else(|| loss(journal))
     })
 }
 

@@ -41,6 +41,8 @@ pub struct Run {
     pub skipped: Vec<Stack>,
     /// How often one scope was opened inside another. The frames are the inner scope and the outer.
     pub nested: Vec<Stack>,
+    /// Each one's `gap_bytes` are what it held at the largest gap of its label.
+    pub at_label_gaps: Vec<Stack>,
     pub groups: Vec<Group>,
 
     pub scopes: Vec<ScopeFact>,
@@ -85,6 +87,23 @@ impl Run {
             true => Blame::Test,
             false => Blame::Product,
         }
+    }
+
+    pub fn has_scopes(&self) -> bool {
+        !(self.covered.is_empty()
+            && self.in_scope.is_empty()
+            && self.scopes.is_empty()
+            && self.nested.is_empty())
+    }
+
+    /// Whether the engine reported any reservation, without which a gap says nothing.
+    pub fn has_reservations(&self) -> bool {
+        self.usages.iter().any(|usage| usage.reserved_bytes > Some(0))
+    }
+
+    /// Whether the peaks of processes and labels are only lower bounds.
+    pub fn has_killed_process(&self) -> bool {
+        !self.processes.killed.is_empty()
     }
 
     /// That of the whole process.

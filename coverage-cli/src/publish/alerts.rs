@@ -16,12 +16,12 @@ pub fn vanished(run: &Run, earlier: &[Run]) -> Vec<(&'static str, u32)> {
         .collect()
 }
 
-/// The share of the last complete run that has one, and that run's id.
+/// The share of the last whole run that has one, and that run's id.
 pub fn share_before(kind: &str, earlier: &[Run]) -> Option<(f64, u32)> {
     earlier
         .iter()
         .rev()
-        .filter(|run| run.is_complete())
+        .filter(|run| run.is_whole())
         .find_map(|run| Some((run.share(kind)?, run.id)))
 }
 

@@ -12,6 +12,7 @@ pub struct Chart {
     /// The labels of the top, middle and bottom of the scale.
     ticks: [String; 3],
     series: Vec<Series>,
+    columns: Vec<Column>,
 }
 
 #[derive(Serialize)]
@@ -26,23 +27,42 @@ struct Point {
     x: f64,
     y: f64,
     text: String,
-    complete: bool,
-    /// Whether a line comes from the point before. None touches a run whose figure is in doubt.
-    joined: bool,
+    /// Why its figure stays out of the trend, if it does.
+    doubt: Option<&'static str>,
+    /// The last point of the trend before it, from which a line comes.
+    from: Option<(f64, f64)>,
+}
+
+/// A run's share of the chart's width. Dots may overlap, and these never do.
+#[derive(Serialize)]
+struct Column {
+    id: u32,
+    x: f64,
+    width: f64,
 }
 
 pub fn charts(runs: &[Run]) -> [Chart; 2] {
     let most = runs.iter().flat_map(|run| run.kinds.values()).map(|kind| kind.sites).max();
     let top = u64::from(most.unwrap_or(0)).max(1).next_multiple_of(2);
+    let width = 100.0 / runs.len() as f64;
+    let columns = || {
+        (runs.iter().enumerate())
+            .map(|(at, run)| Column { id: run.id, x: at as f64 * width, width })
+            .collect()
+    };
+    // Without any scope, that chart is a line at zero.
+    let has_scopes = runs.iter().flat_map(|run| run.kinds.values()).any(|kind| kind.scopes > 0);
     [
         Chart {
+            columns: columns(),
             title: "Bytes covered",
             ticks: ["100%", "50%", "0%"].map(String::from),
-            series: series(runs, 100.0, |kind| {
+            series: series(if has_scopes { runs } else { &[] }, 100.0, |kind| {
                 kind.percent_of_bytes_covered.map(|share| (share, percent(share)))
             }),
         },
         Chart {
+            columns: columns(),
             title: "Uncovered sites",
             ticks: [top, top / 2, 0].map(|tick| tick.to_string()),
             series: series(runs, top as f64, |kind| {
@@ -55,17 +75,14 @@ pub fn charts(runs: &[Run]) -> [Chart; 2] {
 fn series(runs: &[Run], top: f64, figure: fn(&Figures) -> Option<(f64, String)>) -> Vec<Series> {
     let rounded = |share: f64| (share * 1e4).round() / 100.0;
     let of_kind = |kind: &'static str| {
-        let figure_of = |run: &Run| run.kinds.get(kind).and_then(figure);
-        let is_sure = |run: &Run| run.is_complete() && figure_of(run).is_some();
+        let mut last = None;
         let points = runs.iter().enumerate().filter_map(|(index, run)| {
-            figure_of(run).map(|(value, text)| Point {
-                id: run.id,
-                x: rounded((index as f64 + 0.5) / runs.len() as f64),
-                y: rounded(1.0 - value / top),
-                text,
-                complete: run.is_complete(),
-                joined: is_sure(run) && runs[..index].last().is_some_and(is_sure),
-            })
+            last = last.filter(|_| !run.starts_trend);
+            let (value, text) = run.kinds.get(kind).and_then(figure)?;
+            let (x, y) =
+                (rounded((index as f64 + 0.5) / runs.len() as f64), rounded(1.0 - value / top));
+            let from = if run.is_whole() { last.replace((x, y)) } else { None };
+            Some(Point { id: run.id, x, y, text, doubt: run.doubt(), from })
         });
         Series { kind, points: points.collect() }
     };

@@ -13,7 +13,9 @@ use super::{HISTORY, RUNS};
 use crate::analysis::Analysis;
 use crate::files;
 
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
+/// When this many runs in a row lack a part, the suite is taken to have shrunk for good.
+const SHRUNK_AFTER: usize = 3;
 
 /// Unknown fields are refused, here and below, as saving would lose them.
 #[derive(Serialize, Deserialize)]
@@ -36,6 +38,12 @@ pub struct Run {
     pub problems: Vec<String>,
     /// The kinds that had allocations.
     pub kinds: BTreeMap<String, Figures>,
+    /// What the last whole run before it saw, and it did not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lacks: Vec<String>,
+    /// Whether it counts as whole in spite of that. No line joins it to the runs before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub starts_trend: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,11 +79,32 @@ impl Run {
             (!totals.is_empty()).then(|| (kind.to_string(), figures))
         });
         let problems = analysis.health.problems.clone();
-        Self { id, time: Timestamp::now(), commit, r#ref, problems, kinds: kinds.collect() }
+        let (time, kinds) = (Timestamp::now(), kinds.collect());
+        Self { id, time, commit, r#ref, problems, kinds, lacks: Vec::new(), starts_trend: false }
     }
 
     pub fn is_complete(&self) -> bool {
         self.problems.is_empty()
+    }
+
+    /// Whether its figures can be set beside those of other runs.
+    pub fn is_whole(&self) -> bool {
+        self.is_complete() && (self.lacks.is_empty() || self.starts_trend)
+    }
+
+    /// Why it is not whole.
+    pub fn doubt(&self) -> Option<&'static str> {
+        (!self.is_whole()).then(|| if self.is_complete() { "lacks a part" } else { "incomplete" })
+    }
+
+    pub fn note_lacks(&mut self, lacks: &[String], earlier: &[Run]) {
+        let complete = earlier.iter().rev().filter(|run| run.is_complete());
+        let in_a_row = 1 + complete.take_while(|run| !run.is_whole()).count();
+        self.lacks = lacks.to_vec();
+        self.starts_trend = self.is_complete()
+            && !lacks.is_empty()
+            && in_a_row >= SHRUNK_AFTER
+            && !self.kinds.is_empty();
     }
 
     pub fn share(&self, kind: &str) -> Option<f64> {
@@ -111,13 +140,13 @@ impl History {
         let text = files::read_text(&path).with_context(cannot)?;
         let Header { format } = serde_json::from_str(&text).with_context(cannot)?;
         ensure!(
-            format == FORMAT,
+            (1..=FORMAT).contains(&format),
             "{} has format {format} and this release knows format {FORMAT}, so the site is unchanged; upgrade retry-coverage-cli",
             path.display()
         );
         let history: Self = serde_json::from_str(&text).with_context(cannot)?;
         history.check().with_context(cannot)?;
-        Ok(history)
+        Ok(Self { format: FORMAT, ..history })
     }
 
     fn check(&self) -> Result<()> {

@@ -71,9 +71,10 @@ pub fn add_run(
     check_is_ours(&entrance)?;
     let mut history = History::open(&folder)?;
     let id = history.free_id(&folder)?;
-    let run = Run::new(id, analysis, commit, r#ref);
+    let mut run = Run::new(id, analysis, commit, r#ref);
     let since = changes_since(&history, &folder, compare);
     let lacks = since.as_ref().filter(|(_, changes)| !changes.lacks.is_empty());
+    run.note_lacks(lacks.map_or(&[], |(_, changes)| &changes.lacks), history.runs());
     let badge = Badge::of(&run, history.runs(), analysis.aborts.len(), lacks.is_some());
     let alerts =
         alerts::of(&run, history.runs(), lacks.map(|(id, changes)| (*id, &*changes.lacks)));
@@ -107,7 +108,7 @@ pub fn add_run(
     Ok(Published { id, badge: badge.text, alerts, entrance, runs: history.runs().len() })
 }
 
-/// Against the last complete run that saw anything, or else the last. Release 1 kept no data to compare with.
+/// Against the last whole run that saw anything, or else the last. Release 1 kept no data to compare with.
 fn changes_since(
     history: &History,
     folder: &Path,
@@ -115,7 +116,7 @@ fn changes_since(
 ) -> Option<(u32, Changes)> {
     let data = |run: &Run| folder.join(history::folder_of_run(run.id)).join(DATA);
     let kept = history.runs().iter().filter(|run| data(run).is_file());
-    let before = kept.max_by_key(|run| (run.is_complete() && !run.kinds.is_empty(), run.id))?;
+    let before = kept.max_by_key(|run| (run.is_whole() && !run.kinds.is_empty(), run.id))?;
     let changes = console::without_warnings(|| compare(load::load(&[data(before)])?));
     let warn =
         |error| console::warn(format_args!("cannot compare with run {}: {error:#}", before.id));

@@ -25,6 +25,8 @@ struct Row {
     commit: String,
     r#ref: String,
     problems: Vec<String>,
+    doubt: Option<&'static str>,
+    lacks: Vec<String>,
     cells: Vec<Cell>,
 }
 
@@ -35,7 +37,8 @@ struct Cell {
     recorded: bool,
     share: Option<String>,
     sites: u32,
-    /// Against the complete run before it.
+    has_scopes: bool,
+    /// Against the whole run before it.
     change: Option<String>,
     share_before: Option<String>,
     /// The SVG and the speedscope file.
@@ -61,6 +64,8 @@ pub fn render(
             commit: text(&run.commit),
             r#ref: text(&run.r#ref),
             problems: run.problems.iter().map(|problem| visible(problem).to_string()).collect(),
+            doubt: run.doubt(),
+            lacks: run.lacks.iter().map(|lack| visible(lack).to_string()).collect(),
             cells: kinds.iter().map(|&kind| cell(kind, run, &runs[..index])).collect(),
         }
     };
@@ -85,7 +90,10 @@ fn cell(kind: Kind, run: &Run, earlier: &[Run]) -> Cell {
     let files = ["svg", "speedscope.json"].map(|ending| flamegraphs::file_name(kind, ending));
     let kind = kind.as_str();
     let now = run.kinds.get(kind);
-    let before = earlier.iter().rfind(|run| run.is_complete()).filter(|_| run.is_complete());
+    let before = earlier
+        .iter()
+        .rfind(|run| run.is_whole())
+        .filter(|_| run.is_complete() && run.lacks.is_empty());
     let change = before.and_then(|before| {
         let words = match i64::from(now?.sites) - i64::from(before.kinds.get(kind)?.sites) {
             0 => "as many as".into(),
@@ -99,8 +107,14 @@ fn cell(kind: Kind, run: &Run, earlier: &[Run]) -> Cell {
         recorded: now.is_some(),
         share: now.and_then(|now| now.percent_of_bytes_covered).map(percent),
         sites: now.map_or(0, |now| now.sites),
+        has_scopes: earlier
+            .iter()
+            .chain([run])
+            .flat_map(|it| it.kinds.values())
+            .any(|it| it.scopes > 0),
         change,
         share_before: alerts::share_before(kind, earlier)
+            .filter(|_| run.lacks.is_empty())
             .map(|(share, id)| format!("{} in run {id}", percent(share))),
         files,
     }

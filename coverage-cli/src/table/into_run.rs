@@ -1,5 +1,7 @@
 //! The one place that knows what each field of a row means under each status.
 
+use std::collections::BTreeMap;
+
 use retry_coverage::format::row::{Numbers, REFUSED, Status};
 
 use super::merged::{Merged, Table};
@@ -28,7 +30,31 @@ impl From<Table> for Run {
                 rows.shrink_to_fit();
             }
         }
+        raise_peaks(&mut run);
         run
+    }
+}
+
+/// A killed process held at least what one of its stacks did, whatever it had time to write down.
+fn raise_peaks(run: &mut Run) {
+    let mut most = BTreeMap::<_, u64>::new();
+    for stack in run.uncovered.iter().chain(&run.in_scope).chain(&run.skipped) {
+        let Numbers { lower_bound: true, most_bytes: Some(bytes), .. } = stack.numbers() else {
+            continue;
+        };
+        for label in [String::new().into(), stack.label.clone()] {
+            let known = most.entry((stack.kind, label)).or_default();
+            *known = bytes.max(*known);
+        }
+    }
+    for ((kind, label), bytes) in most {
+        let place = run.usages.binary_search_by(|it| (it.kind, &it.label).cmp(&(kind, &label)));
+        let new = Usage { kind, label, peak_bytes: None, reserved_bytes: None, gap_bytes: None };
+        let at = place.unwrap_or_else(|at| {
+            run.usages.insert(at, new);
+            at
+        });
+        run.usages[at].peak_bytes = run.usages[at].peak_bytes.max(Some(bytes));
     }
 }
 
@@ -66,6 +92,7 @@ fn add(run: &mut Run, status: Status, row: Merged) {
         Status::InScope => run.in_scope.push(stack(row)),
         Status::Covered => run.covered.push(stack(row)),
         Status::Leaked => run.leaked.push(stack(row)),
+        Status::AtLabelGap => run.at_label_gaps.push(stack(row)),
         Status::Skipped => run.skipped.push(stack(row)),
         Status::Nested => run.nested.push(stack(row)),
         Status::Together => {

@@ -36,8 +36,11 @@ impl Merged {
 
     /// Whether its frames called each other. Those of some statuses are only a set.
     pub fn is_call_stack(&self) -> bool {
-        use Status::{HeldThen, InScope, LastRefusal, Leaked, Survived, Uncovered};
-        matches!(self.status, Ok(Uncovered | InScope | Leaked | Survived | LastRefusal | HeldThen))
+        use Status::{AtLabelGap, HeldThen, InScope, LastRefusal, Leaked, Survived, Uncovered};
+        matches!(
+            self.status,
+            Ok(Uncovered | InScope | Leaked | Survived | LastRefusal | HeldThen | AtLabelGap)
+        )
     }
 }
 

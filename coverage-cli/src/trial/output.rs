@@ -9,7 +9,8 @@ use foldhash::fast::FixedState;
 
 /// Whatever follows is compared as one word.
 const KEPT_BYTES: usize = 8 << 20;
-const TIME_UNITS: [&str; 8] = ["ns", "us", "µs", "ms", "s", "sec", "secs", "seconds"];
+const SMALL_UNITS: [&str; 4] = ["ns", "us", "µs", "ms"];
+const SECONDS: [&str; 4] = ["s", "sec", "secs", "seconds"];
 
 #[derive(Clone, Default)]
 pub struct Output {
@@ -51,7 +52,15 @@ impl Output {
         let in_line = |byte: &&u8| **byte != b'\n';
         let start = before.len() - before.iter().rev().take(24).take_while(in_line).count();
         let end = before.len() + after.iter().take(48).take_while(in_line).count();
-        format!("`{}`", String::from_utf8_lossy(&self.start[start..end]))
+        let chunks = self.start[start..end].utf8_chunks();
+        format!(
+            "`{}`",
+            String::from_iter(chunks.map(|it| format!(
+                "{}{}",
+                it.valid(),
+                it.invalid().escape_ascii()
+            )))
+        )
     }
 }
 
@@ -62,13 +71,15 @@ fn word_length(text: &[u8]) -> usize {
         .max(1)
 }
 
-/// Of a number and its unit, as in `0.25s` or `3 ms`.
+/// Of a number and its unit, as in `0.25s` or `3 ms`. Whole seconds are more often data.
 fn time_length(text: &[u8]) -> Option<usize> {
     text.first().filter(|first| first.is_ascii_digit())?;
     let number = text.iter().take(24).take_while(|it| it.is_ascii_digit() || **it == b'.').count();
     let unit = number + usize::from(text.get(number) == Some(&b' '));
     let word = text.get(unit..unit + word_length(&text[unit..]))?;
-    TIME_UNITS.iter().any(|it| it.as_bytes() == word).then_some(unit + word.len())
+    let is_in = |units: [&str; 4]| units.iter().any(|it| it.as_bytes() == word);
+    (is_in(SMALL_UNITS) || is_in(SECONDS) && text[..number].contains(&b'.'))
+        .then_some(unit + word.len())
 }
 
 fn counts(output: &Output) -> HashMap<Word, usize> {
@@ -126,6 +137,15 @@ impl Stable {
             || self.length.is_some_and(|length| length != found.values().sum::<usize>())
             || self.is_ordered && self.first_out_of_order(output).is_some();
         is_other.then_some(())?;
+        if !self.is_ordered {
+            let missing = self.first.words().filter(|&(_, word)| is_short(word));
+            let missing = missing.min_by_key(|(_, word)| self.counts[word].0);
+            return Some(
+                missing.map_or("other output".into(), |(at, _)| {
+                    format!("no {}", self.first.around(at))
+                }),
+            );
+        }
         let ended = |it: &Output| std::iter::once((it.start.len(), 1));
         let pairs =
             (self.first.words().chain(ended(&self.first))).zip(output.words().chain(ended(output)));
@@ -178,6 +198,7 @@ mod tests {
     fn a_length_of_time_is_not_compared_even_if_the_controls_agree() {
         assert_eq!(difference(["ok (0 ms) in 0.01s"; 2], "ok (12 ms) in 1.5s"), None);
         assert!(difference(["3 spills"; 2], "4 spills").is_some());
+        assert!(difference(["ttl 30s"; 2], "ttl 3s").is_some());
     }
 
     #[test]

@@ -42,7 +42,7 @@ pub struct Extent {
     pub requests: Share,
     /// Trials in which no request failed.
     pub not_reached: u64,
-    /// Trials with a good verdict whose process did not come to its usual end.
+    /// Trials with a good verdict whose process ended early, or kept blocks that no control run has.
     pub unchecked_for_leaks: u64,
     /// Whether some of standard output differs between control runs, and so was not compared.
     pub output_varies: bool,

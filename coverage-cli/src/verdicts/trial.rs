@@ -34,6 +34,11 @@ impl Verdict {
         self < Self::Unclear
     }
 
+    /// Whether the job does not come through.
+    pub fn is_fatal(self) -> bool {
+        self <= Self::Failed
+    }
+
     pub fn is_good(self) -> bool {
         self > Self::NotReached
     }

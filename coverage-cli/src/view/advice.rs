@@ -7,8 +7,9 @@ use retry_coverage::format::row::OnFailure;
 use serde::Serialize;
 
 use crate::analysis::Analysis;
+use crate::analysis::danger::{self, Danger};
 use crate::analysis::site::Site;
-use crate::site_name::Language;
+use crate::site_name::{Language, place};
 use crate::verdicts::Verdict;
 use crate::words::size;
 
@@ -16,20 +17,32 @@ const COVER: &str =
     "run it inside `with_retry`, `scope` or `.in_retry_scope()`, and allocate fallibly";
 pub const BE_FALLIBLE: &str = "make room with `try_reserve` first, and return its error";
 
-pub fn cover(site: &Site<'_>) -> &'static str {
+/// What to do about an uncovered site.
+pub fn remedy(analysis: &Analysis<'_>, site: &Site<'_>) -> &'static str {
+    let (held, largest) =
+        (site.numbers.most_bytes.unwrap_or(0), site.numbers.max_bytes.unwrap_or(0));
     match Language::of(site.file()) {
+        Language::Jvm => {
+            "run it inside your engine's retry block, such as `withRetry` in spark-rapids"
+        }
+        _ if !analysis.run.has_scopes() && held / 4 > largest => {
+            "bound how many of these blocks are kept at once, or stream the data in batches"
+        }
+        _ if !analysis.run.has_scopes() => {
+            "validate the length if an input sets it, or else bound the block's size or stream the data in pieces"
+        }
         Language::Rust => COVER,
         Language::C => {
             "run it inside a function that `--scope` names, or under `RETRY_COVERAGE_SCOPE()`"
-        }
-        Language::Jvm => {
-            "run it inside your engine's retry block, such as `withRetry` in spark-rapids"
         }
     }
 }
 
 /// Where the page shows a site.
 pub fn link(site: &Site<'_>) -> String {
+    if site.status == Class::InScope {
+        return "#proof".into();
+    }
     let view = if site.status == Class::AbortsInScope { "view=aborts&" } else { "" };
     let id = percent_encoding::utf8_percent_encode(&site.id, percent_encoding::NON_ALPHANUMERIC);
     format!("#{view}site={}:{id}", site.kind)
@@ -49,22 +62,25 @@ pub struct Lead<'a> {
 }
 
 pub fn leads<'a>(analysis: &'a Analysis<'_>) -> Vec<Lead<'a>> {
-    let lead = |site: &'a Site<'_>| Lead {
-        function: &site.function,
-        place: site.place(),
-        why: why(site),
-        link: link(site),
+    let lead = |danger: Danger<'a, '_>| Lead {
+        function: &danger.site.function,
+        place: place(danger.frame.file, danger.frame.line),
+        why: why(&danger, analysis.run.has_scopes()),
+        link: link(danger.site),
     };
-    analysis.most_dangerous(LEADS).into_iter().map(lead).collect()
+    danger::worst(analysis, LEADS).into_iter().map(lead).collect()
 }
 
-fn why(site: &Site<'_>) -> String {
-    let (high_water, largest) = (site.numbers.most_bytes, site.numbers.max_bytes);
-    let at_least = if site.high_water_is_bound() { "at least " } else { "" };
+fn why(danger @ Danger { site, numbers, .. }: &Danger<'_, '_>, has_scopes: bool) -> String {
+    let (high_water, largest) = (numbers.most_bytes, numbers.max_bytes);
+    let at_least = if danger.is_bound { "at least " } else { "" };
     let amount = match site.kind {
-        kind if site.was_refused() => format!("was refused {} of {kind} memory", size(largest)),
-        kind if high_water == largest => {
-            format!("held {at_least}{} of {kind} memory in one block", size(high_water))
+        kind if danger.was_refused => match danger.refused_bytes {
+            Some(bytes) => format!("was refused {} of {kind} memory", size(bytes)),
+            None => format!("was refused {kind} memory, in a request of up to {}", size(largest)),
+        },
+        kind if high_water == largest && !danger.is_bound => {
+            format!("held {} of {kind} memory in one block", size(high_water))
         }
         kind => format!(
             "held {at_least}{} of {kind} memory at once, in blocks of up to {}",
@@ -72,22 +88,21 @@ fn why(site: &Site<'_>) -> String {
             size(largest)
         ),
     };
-    let elsewhere = site.failing_line().line.filter(|&line| Some(line) != site.line());
-    let fate = match (site.status, site.on_failure, elsewhere) {
-        _ if site.verdict() == Some(Verdict::Aborted) => {
-            "the process died when `inject` made it fail".into()
+    let fate = match (danger.verdict, danger.on_failure) {
+        _ if danger.has_killed() && danger.on_failure != OnFailure::Aborts => {
+            "its process died afterwards"
         }
-        _ if site.verdict() == Some(Verdict::Hung) => {
-            "the command hung when `inject` made it fail".into()
+        (Some(Verdict::Aborted), _) => "the process died when `inject` made it fail",
+        (Some(Verdict::Hung), _) => "the command hung when `inject` made it fail",
+        (Some(Verdict::Failed), _) => "the command went wrong when `inject` made it fail",
+        _ if site.status == Class::AbortsInScope => {
+            "aborts on failure, which its scope cannot retry"
         }
-        _ if site.verdict() == Some(Verdict::Failed) => {
-            "the command went wrong when `inject` made it fail".into()
-        }
-        (Class::AbortsInScope, ..) => "aborts on failure, which its scope cannot retry".into(),
-        (_, OnFailure::Aborts, Some(line)) => format!("its line {line} aborts on failure"),
-        (_, OnFailure::Aborts, None) => "aborts on failure".into(),
-        (_, OnFailure::Throws, _) => "throws on failure, outside every scope".into(),
-        _ => "is outside every scope, where nothing shows that it survives a failure".into(),
+        (_, OnFailure::Aborts) => "aborts on failure",
+        (_, OnFailure::Throws) if has_scopes => "throws on failure, outside every scope",
+        (_, OnFailure::Throws) => "throws on failure",
+        _ if has_scopes => "is outside every scope, where nothing shows that it survives a failure",
+        _ => "nothing shows that it survives a failure",
     };
     format!("It {amount}, and {fate}.")
 }

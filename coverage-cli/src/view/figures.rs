@@ -2,16 +2,17 @@
 
 use std::cmp::Reverse;
 
-use retry_coverage::format::row::OnFailure;
+use retry_coverage::format::function::canonical;
+use retry_coverage::format::row::{Numbers, OnFailure};
 
+use crate::analysis::callers::{self, Caller};
 use crate::analysis::site::Site;
 use crate::analysis::{Analysis, Totals, Unmeasured};
 use crate::model::Usage;
 use crate::settings::Sort;
+use crate::site_name::place;
 use crate::verdicts::Verdict;
 use crate::words::{counted, percent, size};
-
-pub const USAGE_COLUMNS: [&str; 3] = ["peak live", "peak reserved", "largest gap"];
 
 pub const ABORTS_IN_SCOPE: &str = "Inside a scope, but aborts on failure, so no retry can help";
 
@@ -26,18 +27,40 @@ pub fn columns(sort: Option<Sort>) -> [&'static str; 5] {
 }
 
 /// The figures under [`columns`].
-pub fn cells(site @ Site { numbers, .. }: &Site<'_>, sort: Option<Sort>) -> [String; 5] {
-    let at_least = |is_bound: bool| if is_bound { "≥" } else { "" };
-    let high_water_is_bound = site.high_water_is_bound() && numbers.most_bytes.is_some();
+pub fn cells(site: &Site<'_>, sort: Option<Sort>) -> [String; 5] {
+    let outcome = site.verdict().map_or(on_failure(site.on_failure), Verdict::name);
+    of_numbers(&site.numbers, site.high_water_is_bound(), sort, outcome)
+}
+
+/// A row for each main caller of a wrapper: its name, its place, and its figures under [`columns`].
+pub fn callers(analysis: &Analysis<'_>, site: &Site<'_>) -> Vec<(String, String, [String; 5])> {
+    let row = |Caller { frame, numbers, is_bound }| {
+        let cells = of_numbers(&numbers, is_bound, analysis.sort, "");
+        (canonical(frame.function), place(frame.file, frame.line), cells)
+    };
+    callers::main(analysis, site).into_iter().map(row).collect()
+}
+
+fn at_least(is_bound: bool, bytes: Option<u64>) -> String {
+    format!("{}{}", if is_bound && bytes.is_some() { "≥" } else { "" }, size(bytes))
+}
+
+fn of_numbers(numbers: &Numbers, is_bound: bool, sort: Option<Sort>, outcome: &str) -> [String; 5] {
     [
         match sort {
-            Some(sort @ (Sort::Gap | Sort::Held)) => size(sort.weight(numbers)),
-            _ => format!("{}{}", at_least(high_water_is_bound), size(Sort::Most.weight(numbers))),
+            Some(sort @ (Sort::Gap | Sort::Held)) => {
+                at_least(numbers.lower_bound, sort.weight(numbers))
+            }
+            _ => at_least(is_bound && numbers.most_bytes.is_some(), Sort::Most.weight(numbers)),
         },
-        format!("{}{}", at_least(numbers.lower_bound), size(numbers.bytes)),
-        format!("{}{}", at_least(numbers.lower_bound), indicatif::HumanCount(numbers.count)),
+        at_least(numbers.lower_bound, numbers.bytes),
+        format!(
+            "{}{}",
+            if numbers.lower_bound { "≥" } else { "" },
+            indicatif::HumanCount(numbers.count)
+        ),
         size(numbers.max_bytes),
-        site.verdict().map_or(on_failure(site.on_failure), Verdict::name).into(),
+        outcome.into(),
     ]
 }
 
@@ -65,6 +88,9 @@ pub fn headline(totals: &Totals) -> String {
     }
     match totals.percent_of_bytes() {
         _ if totals.is_empty() => "no allocations were recorded".into(),
+        Some(_) if totals.has_no_scopes() && totals.sites_that_abort == 0 => {
+            format!("no retry scopes; {sites} allocated {}", size(totals.bytes()))
+        }
         Some(_) if totals.has_no_scopes() => {
             format!(
                 "no retry scopes; {} of {sites} would abort on failure",
@@ -78,7 +104,7 @@ pub fn headline(totals: &Totals) -> String {
             recoverable(totals).map(|share| format!("; {share} can recover")).unwrap_or_default(),
             if totals.is_partial { " (incomplete data)" } else { "" }
         ),
-        None if totals.sites > 0 => format!("{sites}, sizes unknown"),
+        None if totals.sites > 0 || totals.lacks_sizes() => format!("{sites}, sizes unknown"),
         None if totals.in_tests.count > 0 => format!("{sites}; only test code allocated"),
         None => format!("{sites}; your own code allocated nothing"),
     }
@@ -109,16 +135,40 @@ pub fn remainders(totals: &Totals) -> impl Iterator<Item = String> {
     })
 }
 
-/// The labels with the largest gaps, each with its figures under [`USAGE_COLUMNS`], and how many
-/// more there are.
-pub fn usage(analysis: &Analysis<'_>, most: usize) -> (Vec<(String, [String; 3])>, usize) {
-    let mut usages = Vec::from_iter(&analysis.run.usages);
-    usages.sort_by_key(|usage| (!usage.label.is_empty(), Reverse(usage.gap_bytes)));
-    let rows = usages.iter().take(most).map(
-        |Usage { kind, label, peak_bytes, reserved_bytes, gap_bytes }| {
-            let name = if label.is_empty() { "(whole process)" } else { label };
-            (format!("{kind} {name}"), [*peak_bytes, *reserved_bytes, *gap_bytes].map(size))
-        },
-    );
-    (rows.collect(), usages.len().saturating_sub(most))
+/// The peaks of the whole process, and of the labels with the largest gaps.
+pub struct Usages {
+    /// The last two are left out if nothing was reserved.
+    pub columns: &'static [&'static str],
+    pub rows: Vec<(String, Vec<String>)>,
+    /// How many more labels there are.
+    pub more: usize,
+}
+
+pub fn usages(analysis: &Analysis<'_>, most: usize) -> Usages {
+    let (run, columns) = (analysis.run, &["peak live", "peak reserved", "largest gap"]);
+    let columns = &columns[..if run.has_reservations() { 3 } else { 1 }];
+    let mut usages = Vec::from_iter(&run.usages);
+    usages.sort_by_key(|usage| {
+        (!usage.label.is_empty(), Reverse((usage.gap_bytes, usage.peak_bytes)))
+    });
+    let row = |Usage { kind, label, peak_bytes, reserved_bytes, gap_bytes }: &Usage| {
+        let name = if label.is_empty() { "(whole process)" } else { label };
+        let figures = [*peak_bytes, *reserved_bytes, *gap_bytes]
+            .map(|it| at_least(run.has_killed_process(), it));
+        (format!("{kind} {name}"), figures[..columns.len()].to_vec())
+    };
+    let rows = usages.iter().copied().take(most).map(row).collect();
+    Usages { columns, rows, more: usages.len().saturating_sub(most) }
+}
+
+/// A figure, and the rest of its sentence. `None` for data that no process of ours wrote.
+pub fn resident(analysis: &Analysis<'_>) -> Option<(String, &'static str)> {
+    match analysis.resident_bytes() {
+        Some(bytes) => Some((
+            at_least(analysis.run.has_killed_process(), Some(bytes)),
+            "was resident at the peak. That includes code, stacks, `mmap` and the recorder",
+        )),
+        None => (analysis.health.processes > 0)
+            .then(|| ("?".into(), "was resident at the peak: this recording does not say")),
+    }
 }

@@ -125,10 +125,10 @@ fn figures_before(Finding { before, change, .. }: &Finding<'_>) -> String {
     Vec::from_iter(figures.into_iter().flatten()).join(", ")
 }
 
-fn fix(outcome: &Outcome<'_>) -> &'static str {
+fn fix(analysis: &Analysis<'_>, outcome: &Outcome<'_>) -> &'static str {
     let first = |status| outcome.findings.iter().find(|finding| finding.site.status == status);
     match (first(Class::Uncovered), first(Class::AbortsInScope)) {
-        (Some(finding), _) => advice::cover(finding.site),
+        (Some(finding), _) => advice::remedy(analysis, finding.site),
         (None, Some(_)) => BE_FALLIBLE,
         (None, None) => "free it before the process ends",
     }
@@ -209,13 +209,13 @@ pub fn terminal(analysis: &Analysis<'_>, outcome: &Outcome<'_>, ways: &WaysOut) 
         Some(accept) => {
             text += &format!(
                 "Two ways out:\n  fix it:    {}\n  accept it: {accept}\n             and give it a `reason` in that file{}\n\n",
-                fix(outcome),
+                fix(analysis, outcome),
                 ways.flag
                     .as_ref()
                     .map_or(String::new(), |flag| format!(", and add {flag} to this command"))
             )
         }
-        None => text += &format!("To fix it, {}.\n\n", fix(outcome)),
+        None => text += &format!("To fix it, {}.\n\n", fix(analysis, outcome)),
     }
     let thresholds = outcome.thresholds.missed.iter().chain(&outcome.thresholds.unanswered);
     text.extend(thresholds.map(|line| format!("{BAD}threshold:{BAD:#} {line}\n")));
@@ -244,7 +244,8 @@ pub fn summary(analysis: &Analysis<'_>, outcome: &Outcome<'_>, ways: &WaysOut) -
             )
         }));
         let accept = ways.accept().map(|accept| format!(" To accept it: {}", code(accept)));
-        text += &format!("\nTo fix one, {}.{}\n\n", fix(outcome), accept.unwrap_or_default());
+        text +=
+            &format!("\nTo fix one, {}.{}\n\n", fix(analysis, outcome), accept.unwrap_or_default());
     }
     let thresholds =
         [outcome.thresholds.missed.as_slice(), &outcome.thresholds.unanswered].concat();

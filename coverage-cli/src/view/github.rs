@@ -7,7 +7,7 @@ use crate::model::Class;
 use anyhow::{Context, Result};
 use retry_coverage::format::text::visible;
 
-use super::advice::{BE_FALLIBLE, cover};
+use super::advice::{BE_FALLIBLE, remedy};
 use super::repository::Repository;
 use crate::analysis::Analysis;
 use crate::analysis::parts::Part;
@@ -23,7 +23,8 @@ pub fn annotations(analysis: &Analysis<'_>, outcome: &Outcome<'_>) -> String {
         let Part { file, line, .. } = finding.part;
         let file = file.map(|file| repository.path(&site.function, file));
         let file = file.map(|file| format!("file={},line={},", property(&file), line.unwrap_or(1)));
-        let fix = if site.status == Class::AbortsInScope { BE_FALLIBLE } else { cover(site) };
+        let fix =
+            if site.status == Class::AbortsInScope { BE_FALLIBLE } else { remedy(analysis, site) };
         let text = format!("{}: {fix}.", site.function);
         format!(
             "::error {}title={}::{}\n",

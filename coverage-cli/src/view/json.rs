@@ -9,6 +9,7 @@ use retry_coverage::format::row::Numbers;
 use serde::Serialize;
 
 use crate::analysis::Analysis;
+use crate::analysis::callers::{self, Caller};
 use crate::analysis::health::Health;
 use crate::analysis::scope_audit::{ScopeAudit, scope_audits};
 use crate::analysis::site::{Line, Site};
@@ -39,6 +40,7 @@ struct Usage<'a> {
     peak_bytes: Option<u64>,
     reserved_bytes: Option<u64>,
     gap_bytes: Option<u64>,
+    lower_bound: bool,
 }
 
 #[derive(Serialize)]
@@ -102,6 +104,17 @@ pub struct SiteRecord<'a> {
     /// What `inject` saw a failure do.
     verdict: Option<Verdict>,
     lines: Vec<LineRecord<'a>>,
+    /// The main ones, if it is only a wrapper.
+    callers: Vec<CallerRecord<'a>>,
+}
+
+#[derive(Serialize)]
+struct CallerRecord<'a> {
+    function: &'a str,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    #[serde(flatten)]
+    figures: Figures,
 }
 
 #[derive(Serialize)]
@@ -114,7 +127,7 @@ struct LineRecord<'a> {
 }
 
 impl<'a> SiteRecord<'a> {
-    fn of(site: &'a Site<'a>, analysis: &Analysis<'_>) -> Self {
+    fn of(site: &'a Site<'a>, analysis: &Analysis<'a>) -> Self {
         let example = site.example();
         Self {
             kind: site.kind.as_str(),
@@ -133,6 +146,14 @@ impl<'a> SiteRecord<'a> {
             blame: site.blame(),
             on_failure: site.on_failure.known_name(),
             verdict: site.verdict(),
+            callers: (callers::main(analysis, site).into_iter())
+                .map(|Caller { frame, numbers, .. }| CallerRecord {
+                    function: frame.function,
+                    file: frame.file,
+                    line: frame.line,
+                    figures: numbers.into(),
+                })
+                .collect(),
             lines: (site.lines.iter())
                 .map(|&Line { file, line, numbers, on_failure }| LineRecord {
                     file,
@@ -232,6 +253,7 @@ impl<'a> Report<'a> {
             peak_bytes: usage.peak_bytes,
             reserved_bytes: usage.reserved_bytes,
             gap_bytes: usage.gap_bytes,
+            lower_bound: analysis.run.has_killed_process(),
         });
         Self {
             labels: labels.collect(),

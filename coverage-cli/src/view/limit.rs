@@ -98,7 +98,7 @@ fn refused(analysis: &Analysis<'_>, site: &Site<'_>) -> String {
         (true, false) => {
             "  It is inside a scope, so the retry needs something to free, spill or split.\n".into()
         }
-        (false, _) => format!("  It is outside every scope: {}.\n", advice::cover(site)),
+        (false, _) => format!("  It is outside every scope: {}.\n", advice::remedy(analysis, site)),
     };
     if aborts {
         text += &format!("  Fix: {}.\n", advice::instead(analysis, site));

@@ -1,15 +1,12 @@
 //! `summary.md`, which also fits a CI job's summary.
 
-use retry_coverage::format::KINDS;
-
 use super::listing::Listing;
 use super::proof::Levels;
 use super::{advice, figures, limit};
 use crate::analysis::Analysis;
 use crate::analysis::health::DOUBT;
 use crate::analysis::site::Site;
-use crate::settings::Sort;
-use crate::words::counted;
+use crate::words::{counted, size};
 
 /// With these two limits a summary stays far below the 1 MiB that GitHub shows.
 const TOP: usize = 25;
@@ -53,16 +50,16 @@ pub fn summary(analysis: &Analysis<'_>, listing: &Listing) -> String {
             text += "\n";
         }
     }
-    for kind in KINDS {
+    for kind in analysis.kinds() {
         let totals = analysis.totals(kind);
         let is_listed = |site: &&Site<'_>| site.kind == kind && listing.shows(site);
         text += &format!(
             "## {kind}: {}\n\n{}",
             figures::headline(totals),
-            table(analysis.sort, analysis.sites.iter().filter(is_listed))
+            table(analysis, analysis.sites.iter().filter(is_listed))
         );
         let [aborts, tests] = [&analysis.aborts, &analysis.tests]
-            .map(|sites| table(analysis.sort, sites.iter().filter(is_listed)));
+            .map(|sites| table(analysis, sites.iter().filter(is_listed)));
         if !aborts.is_empty() {
             text += &format!(
                 "### {}\n\n{aborts}To fix one, {}.\n\n",
@@ -76,12 +73,10 @@ pub fn summary(analysis: &Analysis<'_>, listing: &Listing) -> String {
         text.extend(figures::remainders(totals).map(|remainder| format!("{remainder}.\n\n")));
     }
     text.extend(Levels::of(analysis).map(|levels| verdicts(&levels)));
-    let (usage, more) = figures::usage(analysis, TOP);
+    let figures::Usages { columns, rows: usage, more } = figures::usages(analysis, TOP);
     if !usage.is_empty() {
-        text += &format!(
-            "## Live against reserved\n\n| label | {} |\n|---|--:|--:|--:|\n",
-            figures::USAGE_COLUMNS.join(" | ")
-        );
+        let (names, lines) = (columns.join(" | "), "--:|".repeat(columns.len()));
+        text += &format!("## Live memory\n\n| label | {names} |\n|---|{lines}\n");
         text.extend(
             usage
                 .iter()
@@ -93,8 +88,20 @@ pub fn summary(analysis: &Analysis<'_>, listing: &Listing) -> String {
             "\n".into()
         };
     }
+    text.extend(figures::resident(analysis).map(|(bytes, what)| format!("{bytes} {what}.\n\n")));
     if !analysis.leaks.is_empty() {
-        text += &format!("## Leaked\n\n{}", table(Some(Sort::Held), analysis.leaks.iter()));
+        text += "## Leaked\n\n| site | where | left | blocks |\n|---|---|--:|--:|\n";
+        for site in analysis.leaks.iter().take(TOP) {
+            let (bytes, blocks) = (size(site.numbers.bytes), site.numbers.count);
+            text += &format!(
+                "| {} | {} | {bytes} | {blocks} |\n",
+                cell(&site.function),
+                cell(&site.place())
+            );
+        }
+        if let more @ 1.. = analysis.leaks.len().saturating_sub(TOP) {
+            text += &format!("\nAnd {}.\n", counted(more as u64, "more site"));
+        }
     }
     text
 }
@@ -111,8 +118,8 @@ pub fn health(analysis: &Analysis<'_>) -> String {
         + &list("Warnings", &analysis.health.warnings)
 }
 
-pub fn table<'a>(sort: Option<Sort>, sites: impl Iterator<Item = &'a Site<'a>> + Clone) -> String {
-    let mut text = String::new();
+fn table<'a>(analysis: &Analysis<'a>, sites: impl Iterator<Item = &'a Site<'a>> + Clone) -> String {
+    let (mut text, sort) = (String::new(), analysis.sort);
     for site in sites.clone().take(TOP) {
         if text.is_empty() {
             text += &format!(
@@ -126,6 +133,14 @@ pub fn table<'a>(sort: Option<Sort>, sites: impl Iterator<Item = &'a Site<'a>> +
             cell(&site.place()),
             figures::cells(site, sort).join(" | ")
         );
+        for (function, place, cells) in figures::callers(analysis, site) {
+            text += &format!(
+                "| &emsp;for {} | {} | {} |\n",
+                cell(&function),
+                cell(&place),
+                cells.join(" | ")
+            );
+        }
     }
     if let more @ 1.. = sites.count().saturating_sub(TOP) {
         text += &format!("\nAnd {}.\n", counted(more as u64, "more site"));

@@ -18,7 +18,7 @@ const FRAMES: usize = 8;
 fn advice(verdict: Verdict, file: Option<&str>, is_covered: bool) -> &'static str {
     match verdict {
         Verdict::Aborted if Language::of(file) == Language::C => {
-            "Check for null, or catch `std::bad_alloc`, and return the error."
+            "Check for null or catch `std::bad_alloc`, and check what the error path does."
         }
         Verdict::Aborted => {
             "Allocate with `try_reserve`, or take a page from the pool, and return the error."
@@ -30,7 +30,7 @@ fn advice(verdict: Verdict, file: Option<&str>, is_covered: bool) -> &'static st
         }
         Verdict::Leaked => "Free those blocks on the error path.",
         Verdict::NotReached => {
-            "No request failed here, so nothing is proven. The site ran differently this time, its scope allocates nothing, or its pool does not call `check_alloc`."
+            "No request failed here, so nothing is proven. The site made fewer requests this time or than `--nth`, its scope allocates nothing, or its pool does not call `check_alloc`."
         }
         Verdict::Unclear | Verdict::Returned | Verdict::Recovered => "",
     }
@@ -187,14 +187,14 @@ fn extent(extent: &Extent) -> String {
         share(requests, "request"),
     );
     if requests.tried + not_reached < requests.all {
-        text += "Nothing is known of the rest. A larger `--runs` tries more of them.\n";
+        text += "Nothing is known of the rest. A larger `--runs`, with no `--nth`, tries more of them.\n";
     }
     if not_reached > 0 {
         text += &format!("In {} the request did not come again.\n", counted(not_reached, "trial"));
     }
     if unchecked_for_leaks > 0 {
         text += &format!(
-            "Leaks are unknown for {} that called `exit` early or did not end.\n",
+            "Leaks are unknown for {} that called `exit` early, did not end, or kept blocks that only an error allocates.\n",
             counted(unchecked_for_leaks, "trial")
         );
     }
@@ -226,10 +226,15 @@ impl Levels {
     pub fn of(analysis: &Analysis<'_>) -> Option<Self> {
         let campaign = analysis.campaign.as_ref()?;
         let (uncovered, proven) = (analysis.sites.len(), campaign.proven());
-        let line = format!(
-            "Sites: {uncovered} uncovered, {} covered but not proven, {proven} proven",
-            campaign.covered_sites - proven
-        );
+        let findings =
+            campaign.sites.iter().flat_map(Tried::findings).filter(|it| it.verdict.is_bad());
+        let line = match campaign.covered_sites {
+            0 => format!("Failure injection made {}", counted(findings.count() as u64, "finding")),
+            covered => format!(
+                "Sites: {uncovered} uncovered, {} covered but not proven, {proven} proven",
+                covered - proven
+            ),
+        };
         let rows = campaign.sites.iter().flat_map(|tried| {
             let row = |verdict: Verdict, advice, replay: &str| LevelRow {
                 verdict: name(verdict, tried),

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::advice::{BE_FALLIBLE, cover};
+use super::advice::{BE_FALLIBLE, remedy};
 use super::repository::Repository;
 use crate::analysis::Analysis;
 use crate::analysis::parts::Part;
@@ -61,7 +61,7 @@ pub fn write<'a>(
             "name": "retry-coverage",
             "version": env!("CARGO_PKG_VERSION"),
             "rules": [
-                rule(Class::Uncovered, "Allocation outside every retry scope", "If it fails, the job dies. Each result says how to cover it."),
+                rule(Class::Uncovered, "Allocation outside every retry scope", "If it fails, the job dies. Each result says how to fix it."),
                 rule(Class::Leaked, "Labelled memory that was live at exit", "Free it when its query ends, or allocate it outside the label."),
                 rule(Class::AbortsInScope, "Allocation inside a retry scope that aborts on failure", &format!("No retry can help. To fix it, {BE_FALLIBLE}.")),
             ],
@@ -94,7 +94,7 @@ fn result(
         size(numbers.max_bytes),
     );
     let text = if *status == Class::Uncovered {
-        format!("{text}. To cover it, {}.", cover(site))
+        format!("{text}. To fix it, {}.", remedy(analysis, site))
     } else {
         text
     };

@@ -1,6 +1,5 @@
 //! The ranked table in the terminal.
 
-use retry_coverage::format::KINDS;
 use retry_coverage::format::row::OnFailure;
 
 use super::listing::Listing;
@@ -50,23 +49,19 @@ pub fn report(analysis: &Analysis<'_>, listing: &Listing) -> String {
         }
         None => text += &leads(analysis, top),
     }
-    for kind in KINDS {
+    for kind in analysis.kinds() {
         let totals = analysis.totals(kind);
         text += &format!("{BOLD}{kind}: {}{BOLD:#}\n", figures::headline(totals));
         let is_listed = |site: &&Site<'_>| site.kind == kind && listing.shows(site);
-        text += &table(analysis.sort, analysis.sites.iter().filter(is_listed), top, |_| None);
-        let aborts = table(analysis.sort, analysis.aborts.iter().filter(is_listed), top, |site| {
+        text += &table(analysis, analysis.sites.iter().filter(is_listed), top, |_| None);
+        let aborts = table(analysis, analysis.aborts.iter().filter(is_listed), top, |site| {
             Some(advice::instead(analysis, site))
         });
         if !aborts.is_empty() {
             text += &format!("  {BAD}{}{BAD:#}\n{aborts}", figures::ABORTS_IN_SCOPE);
         }
-        let tests = table(
-            analysis.sort,
-            analysis.tests.iter().filter(is_listed),
-            top.min(TEST_ROWS),
-            |_| None,
-        );
+        let tests =
+            table(analysis, analysis.tests.iter().filter(is_listed), top.min(TEST_ROWS), |_| None);
         if !tests.is_empty() && listing.only().is_none() {
             text += &format!("  {DIM}Test code{DIM:#}\n{tests}");
         }
@@ -79,7 +74,7 @@ pub fn report(analysis: &Analysis<'_>, listing: &Listing) -> String {
     if analysis.sort == Some(Sort::Gap) && holders.clone().next().is_some() {
         text += &format!(
             "{BOLD}Covered, and held at the gap{BOLD:#}\n{}\n",
-            table(analysis.sort, holders, top, |_| None)
+            table(analysis, holders, top, |_| None)
         );
     }
     text += &usage(analysis);
@@ -93,7 +88,7 @@ pub fn report(analysis: &Analysis<'_>, listing: &Listing) -> String {
                     .filter_map(|leak| leak.numbers.bytes)
                     .fold(0, u64::saturating_add)
             ),
-            table(Some(Sort::Held), analysis.leaks.iter(), top, |_| None)
+            leaks(analysis, top)
         );
     }
     text.extend(Levels::of(analysis).map(|levels| format!("{BOLD}{}{BOLD:#}\n\n", levels.line)));
@@ -123,11 +118,12 @@ fn leads(analysis: &Analysis<'_>, top: usize) -> String {
 
 /// `note` gives a line to stand below a site.
 fn table<'a>(
-    sort: Option<Sort>,
+    analysis: &Analysis<'a>,
     sites: impl Iterator<Item = &'a Site<'a>> + Clone,
     top: usize,
     note: impl Fn(&Site<'_>) -> Option<String>,
 ) -> String {
+    let sort = analysis.sort;
     let row = |cells: [String; 5]| cells.map(|cell| format!("{cell:>11}")).concat();
     let mut text = String::new();
     for site in sites.clone().take(top) {
@@ -150,6 +146,9 @@ fn table<'a>(
             site.function,
             site.place()
         );
+        for (function, place, cells) in figures::callers(analysis, site) {
+            text += &format!("{DIM}{}    for {function}  {place}{DIM:#}\n", row(cells));
+        }
         text.extend(note(site).map(|note| format!("{:57}{DIM}fix: {note}{DIM:#}\n", "")));
     }
     if let more @ 1.. = sites.count().saturating_sub(top) {
@@ -158,25 +157,42 @@ fn table<'a>(
     text
 }
 
-fn usage(analysis: &Analysis<'_>) -> String {
-    let (rows, more) = figures::usage(analysis, USAGE_ROWS);
-    let line = |cells: &[String; 3], name: &str| {
-        format!("{}  {name}", cells.each_ref().map(|cell| format!("{cell:>14}")).concat())
+fn leaks(analysis: &Analysis<'_>, top: usize) -> String {
+    let row = |site: &Site<'_>| {
+        let (bytes, blocks) =
+            (words::size(site.numbers.bytes), indicatif::HumanCount(site.numbers.count));
+        format!(
+            "{bytes:>11}{:>11}  {}  {DIM}{}{DIM:#}\n",
+            blocks.to_string(),
+            site.function,
+            site.place()
+        )
     };
-    let mut text: String = rows.iter().map(|(name, cells)| line(cells, name) + "\n").collect();
+    let more = Some(analysis.leaks.len().saturating_sub(top) as u64).filter(|&more| more > 0);
+    let more = more.map(|more| format!("  {DIM}and {}{DIM:#}\n", counted(more, "more site")));
+    let heading = format!("{DIM}{:>11}{:>11}  site{DIM:#}\n", "left", "blocks");
+    [heading].into_iter().chain(analysis.leaks.iter().take(top).map(row)).chain(more).collect()
+}
+
+fn usage(analysis: &Analysis<'_>) -> String {
+    let figures::Usages { columns, rows, more } = figures::usages(analysis, USAGE_ROWS);
+    let cell = |text: &str| format!("{text:>14}");
+    let mut text = String::new();
+    if !rows.is_empty() {
+        text += &format!(
+            "{DIM}{}  label{DIM:#}\n",
+            String::from_iter(columns.iter().copied().map(cell))
+        );
+    }
+    for (name, cells) in rows {
+        text += &format!("{}  {name}\n", String::from_iter(cells.iter().map(|it| cell(it))));
+    }
     if more > 0 {
         text += &format!("  {DIM}and {}{DIM:#}\n", counted(more as u64, "more label"));
     }
-    if let Some(bytes) = analysis.resident_bytes().filter(|_| !rows.is_empty()) {
-        let what = "was resident at most. That includes code, stacks, `mmap` and the recorder";
-        text += &format!("{DIM}{:>14}  {what}{DIM:#}\n", words::size(bytes));
-    }
-    if rows.is_empty() {
-        text
-    } else {
-        format!(
-            "{DIM}{}{DIM:#}\n{text}\n",
-            line(&figures::USAGE_COLUMNS.map(String::from), "label")
-        )
-    }
+    text.extend(
+        figures::resident(analysis)
+            .map(|(bytes, what)| format!("{DIM}{}  {what}{DIM:#}\n", cell(&bytes))),
+    );
+    if text.is_empty() { text } else { text + "\n" }
 }

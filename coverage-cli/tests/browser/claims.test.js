@@ -125,7 +125,7 @@ test("the request that killed a process is ranked first by any held weight, and 
       assert.equal((await sites(page))[0], "engine::huge");
       await page.goto(`${url}#view=flamegraph&kind=HOST`);
       await shows(page, ".flame [role=status]", "8.0 GiB");
-      assert.equal(await page.locator(".flame .caption").textContent(), "");
+      await shows(page, ".flame .caption", "too narrow");
     });
   }
 });
@@ -147,7 +147,7 @@ test("a JVM file gets its advice, its source, and the terminal's line", async ()
   });
 });
 
-test("a label's link shows who held its memory, though the process's gap was at another time", () =>
+test("a label without a moment on record shows the most that each site held", () =>
   visit(`${report(csv(ENGINE)).url}#view=memory`, async (page) => {
     await page.getByRole("link", { name: "q1" }).click();
     await shows(page, "tr", "sort::merge uncovered40.0 KiB");
@@ -182,10 +182,11 @@ test("an SVG's search gives the share of what is in view, whatever the zoom was"
     const zoomIn = () => page.locator("#frames g", { hasText: "sort::merge" }).click();
     const matched = () => page.locator("#matched").textContent();
     await zoomIn();
-    await page.evaluate(() => search("merge|build"));
+    await page.evaluate(() => search("ENGINE::"));
     assert.equal(await matched(), "Matched: 100%");
+    await page.evaluate(() => search("::merge"));
     await page.click("#unzoom");
-    assert.equal(await matched(), "Matched: 93.3%");
+    assert.equal(await matched(), "Matched: 66.7%");
     await page.click("#search");
     await zoomIn();
     await page.click("#unzoom");

@@ -254,7 +254,7 @@ test("Back undoes a search, an opening and a zoom one at a time, and a zoom can 
   await page.reload();
   await shows(page, ".flame [role=status]", "sort::merge");
   await page.getByText("Reset zoom").waitFor();
-  for (const hash of ["#view=flamegraph&q=engine&kind=HOST", "#q=engine&kind=HOST", "#kind=HOST"]) {
+  for (const hash of ["#view=flamegraph&kind=HOST", "#q=engine&kind=HOST", "#kind=HOST"]) {
     await page.goBack();
     assert.equal(new URL(page.url()).hash, hash);
   }

@@ -44,7 +44,7 @@ for (const [name, handler] of [["a plain server", plain], ["`npx serve`", (reque
           return links.join();
         };
         assert.match(await checkLinks(), /HOST\.svg.*HOST\.speedscope\.json/);
-        await page.locator("circle.target").first().click();
+        await page.locator(".target").first().click();
         await shows(page, "header", /Run 1.*c0ffee0/s);
         assert.match(await checkLinks(), /HOST\.svg.*HOST\.speedscope\.json.*data\.csv\.gz/);
         await page.getByText("All runs").click();

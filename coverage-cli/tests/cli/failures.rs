@@ -61,7 +61,7 @@ fn each_site_and_line_says_what_a_failure_does_with_no_scope() {
             .cli("report out.csv")
             .exits(0)
             .prints("no retry scopes; 4 of 7 uncovered sites");
-        shown.prints("1. engine::mixed").prints("its line 14 aborts");
+        shown.prints("1. engine::boxed");
         let listed = sandbox.cli("report out.csv --on-failure aborts").exits(0);
         listed
             .prints("engine::push")

@@ -21,7 +21,8 @@ fn a_new_site_fails_with_its_place_its_test_and_both_ways_out() {
     let join = row(JOIN, 5000).with("test", "tests::joins").with("package", "engine");
     let sandbox = changed(&[row(SORT, 100)], &[row(SORT, 100), join]);
     let failed = sandbox.cli(CHECK).exits(1).prints("src/join.rs:9").omits("engine::sort");
-    let failed = failed.prints("cargo test -p engine -- --exact tests::joins").prints("with_retry");
+    let failed =
+        failed.prints("cargo test -p engine -- --exact tests::joins").prints("validate the length");
     let (_, accept) = failed.stdout.split_once("accept it: retry-coverage ").unwrap();
     sandbox.cli(accept.lines().next().unwrap()).exits(0);
     sandbox.cli(CHECK).exits(0);

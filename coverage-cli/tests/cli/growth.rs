@@ -88,23 +88,26 @@ fn each_way_of_growing_is_named_and_projected() {
     ];
     for sizes in choices {
         let report = growth(&sandbox, sizes, "--include-tests", 0);
-        let is = |name: &str, shape: &str, least: f64, most: f64| {
+        let holds = |name: &str, truth: f64| {
             let site = report.site(&format!("::{name}"));
-            let projected = site["projected_bytes"].as_f64().unwrap();
-            assert!(
-                site["growth"] == shape && (least..=most).contains(&projected),
-                "{sizes:?}: {site}"
-            );
+            let high = site["projected_high"].as_f64().unwrap_or(f64::INFINITY);
+            let low = site["projected_low"].as_f64().unwrap();
+            assert!((low..=high).contains(&truth), "{sizes:?}: {site}");
+            (site["growth"].as_str().unwrap(), high / low)
         };
-        is("exact", "linear", 7.99e6, 8.01e6);
-        is("doubling", "linear", 8e6, 16e6);
-        is("hashed", "linear", 25e6, 60e6);
-        is("quadratic", "faster_than_linear", 0.99e12, 1.01e12);
-        is("streaming", "constant", 4096.0, 4096.0);
-        is("bounded_cache", "constant", 65_600.0, 65_600.0);
+        assert_eq!(holds("exact", 8e6), ("linear", 1.0));
+        assert!(matches!(holds("doubling", 8.0 * 1_048_576.0), ("linear", ..2.2)), "{sizes:?}");
+        assert!(
+            matches!(holds("hashed", 17.0 * 1.5 * 2_097_152.0), ("linear", ..2.2)),
+            "{sizes:?}"
+        );
+        assert_eq!(holds("quadratic", 1e12), ("faster_than_linear", 1.0));
+        assert_eq!(holds("streaming", 4096.0), ("constant", 1.0));
+        assert_eq!(holds("bounded_cache", 65_600.0), ("constant", 1.0));
+        let (_, width) = holds("with_a_constant_part", 24e6 + f64::from(8 << 20));
+        assert_eq!(width == 1.0, sizes.len() > 2, "two runs fit any line");
         assert_eq!(report.functions()[0], "cli::growth::quadratic");
         if sizes.len() > 2 {
-            is("with_a_constant_part", "linear", 32.3e6, 32.5e6);
             assert_eq!(report.site("with_a_constant_part")["constant_bytes"], 8 << 20);
             assert!(report.site("exact")["fit_error"].as_f64().unwrap() < 1e-6);
         }
@@ -136,12 +139,27 @@ fn the_gate_fails_on_a_projection_and_the_page_draws_it() {
 }
 
 #[test]
-fn a_site_that_only_the_largest_run_reaches_is_not_called_constant() {
+fn what_the_runs_cannot_tell_is_said_and_passes_no_gate() {
     let sandbox = sandbox_with(&[(30, 300)]);
-    sandbox.write("10.csv", csv(&[row("db::other (src/a.rs:9)", 5).with("most_bytes", 5)]));
+    sandbox.write("10.csv", csv(&[row("db::other (src/a.rs:9)", 350).with("most_bytes", 350)]));
     let report = growth(&sandbox, &[10, 30], "", 0);
-    assert_eq!(report.sites()[0]["projected_bytes"], 10_000_000);
-    assert_eq!(report.sites()[0]["most_bytes"][0], Value::Null);
+    let range = |it: &Value| {
+        ["projected_low", "projected_bytes", "projected_high", "reached"]
+            .map(|key| it[key].to_string())
+            .join(" ")
+    };
+    assert_eq!(
+        Vec::from_iter(report.sites().iter().map(range)),
+        ["300 null null true", "0 null 350 false"]
+    );
+    let gate = |limit| {
+        sandbox.cli(&format!("growth 10.csv 30.csv --sizes 10,30 --at 1M --max-projected {limit}"))
+    };
+    gate("200").exits(1);
+    let unsure = gate("1TB").exits(4).tells("cannot tell whether 1 site").tells("add a run at 120");
+    unsure
+        .prints("300 B or more")
+        .prints("Not reached by the largest run, and so not projected: db::other");
 }
 
 #[test]
@@ -182,6 +200,7 @@ fn a_block_in_proportion_to_sizes_that_double_hides_no_faster_growth() {
     }
     let report = growth(&sandbox, &[25_000, 50_000, 100_000], "", 0);
     assert_eq!(report.sites()[0]["growth"], "faster_than_linear");
+    assert_eq!(report.sites()[0]["projected_bytes"], 116_000_000);
 }
 
 #[test]

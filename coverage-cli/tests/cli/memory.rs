@@ -167,3 +167,15 @@ fn an_ignored_reserve_hides_no_gap_and_unreserved_device_memory_is_none() {
     sandbox.cli("check out.csv --max-gap 1MiB").exits(1).omits("DEVICE");
     sandbox.cli("check out.csv --max-gap 3MiB").exits(0);
 }
+
+#[test]
+fn a_killed_process_leaves_a_peak_that_no_one_stack_shows_and_its_resident_memory() {
+    let workload = workload(|| {
+        black_box([hold(8 * MIB), black_box(vec![1; 8 * MIB])]);
+        std::process::abort();
+    });
+    let sandbox = Sandbox::new();
+    workload.under(sandbox.cli("run --")).exits(3);
+    sandbox.cli("report out.csv").exits(0).prints("≥16.0 MiB  HOST (whole process)");
+    assert!(sandbox.last_report().0["kinds"]["HOST"]["resident_bytes"].as_u64() > Some(0));
+}

@@ -187,6 +187,26 @@ impl Model {
         }
     }
 
+    fn check_label_gaps(&self, csv: &str) {
+        let outermost = |stack: &str| {
+            SITES.into_iter().filter_map(|it| Some((stack.find(it)?, it))).max().map(|it| it.1)
+        };
+        let column = csv.split(',').position(|name| name == "gap_bytes").unwrap();
+        for (name, marks) in LABELS.into_iter().zip(&self.marks).skip(1) {
+            let held = |site: &str| -> usize {
+                let rows = csv.lines().filter_map(|line| line.split_once(",at_label_gap,"));
+                let rows = rows.filter(|(stack, rest)| {
+                    outermost(stack) == Some(site) && rest.split(',').any(|it| it == name)
+                });
+                rows.map(|(_, rest)| {
+                    rest.split(',').nth(column - 3).unwrap().parse::<usize>().unwrap()
+                })
+                .sum()
+            };
+            assert_eq!(SITES.map(held), marks.at_gap, "{name}");
+        }
+    }
+
     fn check(&self, report: &Report, kind: Kind, before: usize, case: &str) {
         let figure = |list: &str, status: &str, site: &str, field: &str| {
             let is_it = |entry: &&Value| {
@@ -216,6 +236,7 @@ impl Model {
                 "peak_bytes": before + marks.peak,
                 "reserved_bytes": marks.reserved,
                 "gap_bytes": before + marks.gap,
+                "lower_bound": false,
             });
             assert!(usages.contains(&expected), "{case}: no {expected} in {usages:#?}");
         }
@@ -234,6 +255,7 @@ fn agrees_with_the_model(kind: Kind, moves: usize, seeds: u64) {
         let mut model = Model::default();
         plan(seed, moves, kind).into_iter().for_each(|step| model.apply(step));
         model.check(&sandbox.report("out.csv"), kind, before, &format!("seed {seed}"));
+        model.check_label_gaps(&sandbox.read("out.csv"));
     }
 }
 

@@ -155,6 +155,16 @@ fn a_history_of_format_1_opens_however_it_was_saved() {
 }
 
 #[test]
+fn a_history_of_format_2_keeps_which_runs_lack_a_part() {
+    let (sandbox, text) = (site(0), include_str!("../frozen/history-2/history.json"));
+    sandbox.write(HISTORY, text);
+    sandbox.cli(PUBLISH).exits(0).prints("5 runs");
+    let frozen: Value = serde_json::from_str(text).unwrap();
+    assert_eq!(json!(runs(&sandbox)[..4]), frozen["runs"]);
+    assert_eq!(frozen["runs"][3]["starts_trend"], true);
+}
+
+#[test]
 fn a_history_that_cannot_be_trusted_is_refused_and_nothing_changes() {
     let sandbox = site(1);
     sandbox.write("precious/file", "mine");
@@ -162,7 +172,7 @@ fn a_history_that_cannot_be_trusted_is_refused_and_nothing_changes() {
     for (text, reason) in [
         (String::new(), "history.json"),
         (FROZEN[..FROZEN.len() / 2].into(), "at line"),
-        (r#"{"format": 2, "runs": {}}"#.into(), "upgrade"),
+        (r#"{"format": 3, "runs": {}}"#.into(), "upgrade"),
         (first_id(r#""../../../precious""#), "invalid type"),
         (first_id(r#"1, "note": "mine""#), "unknown field"),
         (first_id("2"), "do not rise"),

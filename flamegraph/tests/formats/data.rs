@@ -37,7 +37,7 @@ fn speedscope_has_a_profile_per_weight_and_only_the_frames_in_use() {
     let expected = json!({
         "$schema": "https://www.speedscope.app/file-format-schema.json",
         "name": "<g><title>A & B\\u{1b}",
-        "shared": {"frames": [{"name": "a;b"}, {"name": "m", "file": "src/a.rs", "line": 7}]},
+        "shared": {"frames": [{"name": "a;b"}, {"name": "m", "file": "src/a.rs"}]},
         "profiles": [
             {"type": "sampled", "name": "size", "unit": "bytes", "startValue": 0, "endValue": 8,
              "samples": [[1, 0]], "weights": [8]},

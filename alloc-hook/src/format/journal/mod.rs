@@ -109,6 +109,7 @@ pub struct Counted {
     pub holdings: Option<Holdings>,
     /// Unknown in format 1.
     pub high_water: Option<u64>,
+    pub at_label_gap: u64,
     pub test: u32,
     pub refused: bool,
     /// How often the limit refused it.
@@ -123,6 +124,7 @@ impl Counted {
             requests,
             holdings: None,
             high_water: None,
+            at_label_gap: 0,
             test: 0,
             refused: false,
             over_limit: 0,
@@ -151,6 +153,7 @@ pub struct Journal {
     /// The project's folder, if the preload library recorded the process.
     pub root: Option<PathBuf>,
     pub residency: Option<Residency>,
+    checkpoints: Vec<Checkpoint>,
     /// Whole only if the journal is `finished`.
     pub levels: Vec<Level>,
     /// Whether the process ended by itself, and wrote its totals.
@@ -212,7 +215,39 @@ impl Journal {
                 counted.requests.add(requests);
             }
         }
+        if journal.usages.is_empty() {
+            journal.use_checkpoints();
+        }
         Ok(journal)
+    }
+
+    /// Gives a process that wrote no totals the lower bounds that its checkpoints show.
+    fn use_checkpoints(&mut self) {
+        self.checkpoints.sort_by_key(|it| it.sample.micros);
+        for kind in super::KINDS {
+            let samples = Vec::from_iter(
+                self.checkpoints.iter().filter(|it| it.kind == kind).map(|it| it.sample),
+            );
+            let most = |figure: fn(&Sample) -> u64| samples.iter().map(figure).max().unwrap_or(0);
+            let [peak, reserved, gap] = [
+                |it: &Sample| it.live,
+                |it: &Sample| it.reserved,
+                |it: &Sample| it.live.saturating_sub(it.reserved),
+            ]
+            .map(most);
+            if peak > 0 || reserved > 0 {
+                self.usages.push(Usage { kind, label: 0, peak, reserved, gap });
+                self.timelines.push(Timeline { kind, samples });
+            }
+        }
+        let resident = |it: &Checkpoint| Resident { micros: it.sample.micros, bytes: it.resident };
+        let samples =
+            Vec::from_iter(self.checkpoints.iter().map(resident).filter(|it| it.bytes > 0));
+        self.residency = self.residency.take().or(samples
+            .iter()
+            .map(|it| it.bytes)
+            .max()
+            .map(|peak| Residency { peak, samples }));
     }
 
     fn take(&mut self, record: Record, latest: &mut HashMap<(u32, u32), Requests>) -> Option<()> {
@@ -297,6 +332,10 @@ impl Journal {
             Record::Refused(Refused { key, count }) => {
                 let counted = self.keys.get_mut(key.checked_sub(1)? as usize)?;
                 counted.over_limit = counted.over_limit.max(count);
+            }
+            Record::Checkpoint(checkpoint) => self.checkpoints.push(checkpoint),
+            Record::AtLabelGap(Holder { key, bytes }) => {
+                self.keys.get_mut(key.checked_sub(1)? as usize)?.at_label_gap = bytes;
             }
             Record::Finished(_) => self.finished = true,
             Record::Exec(_) => {}

@@ -208,7 +208,7 @@ wire_struct!(
 );
 
 wire_struct!(
-    /// What a key holds that counts toward the limit.
+    /// What a key holds that counts toward the limit, or held at its label's largest gap.
     #[derive(Clone, Copy, Debug)]
     Holder { key: u32, bytes: u64 }
 );
@@ -228,6 +228,12 @@ wire_struct!(
     /// The process is about to become another program, or has failed to.
     #[derive(Debug)]
     Exec { has_failed: bool }
+);
+
+wire_struct!(
+    /// A point of the timeline, for a process that may not live to write it whole.
+    #[derive(Clone, Copy, Debug)]
+    Checkpoint { kind: Kind, sample: Sample, resident: u64 }
 );
 
 macro_rules! records {
@@ -263,6 +269,7 @@ records!(
     12 Finished(Finished), 13 Held(Held), 14 HighWaterMark(HighWaterMark), 15 Level(Level),
     16 Thread(Thread), 17 Preloaded(Preloaded), 18 Residency(Residency), 19 Hosted(Hosted),
     20 Launch(Launch), 21 Refusal(Refusal), 22 Refused(Refused), 23 Loop(Loop), 24 Exec(Exec),
+    25 Checkpoint(Checkpoint), 26 AtLabelGap(Holder),
 );
 
 impl Requests {

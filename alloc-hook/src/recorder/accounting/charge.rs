@@ -93,8 +93,7 @@ fn move_live(
     });
     let is_routine = counter.is_routine_move(now, bytes);
     counter.enter(now, log);
-    let blocks = i32::from(label.0 != 0) * bytes.signum() as i32;
-    counter.add_live(gauges.process(kind).epoch(), bytes, blocks);
+    counter.add_live(gauges, kind, label, bytes);
     let batch = table.pending(kind).batch();
     if (!is_routine || batch == 0)
         && let Some(rise) = high_water.moved(key, counter, bytes, batch)

@@ -8,7 +8,9 @@ use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU32, AtomicU64};
 
-use super::gauge::Epoch;
+use super::gauge::{Epoch, Gauges};
+use crate::Kind;
+use crate::ambient::NameId;
 use crate::format::journal::Requests;
 
 /// The fields that every move needs fill the first cache line.
@@ -19,8 +21,8 @@ pub struct Counter {
     bytes: AtomicU64,
     max_bytes: AtomicU64,
     live: AtomicI64,
-    /// The gauge's epoch when `live` last moved.
-    epoch: AtomicU64,
+    /// The gauges' count of marks when `live` last moved.
+    marks: AtomicU64,
     /// While `live` stays from `floor` to `ceiling`, the key's high-water mark need not be told.
     floor: AtomicI64,
     ceiling: AtomicI64,
@@ -30,6 +32,9 @@ pub struct Counter {
     blocks: AtomicI32,
     at_peak: AtomicI64,
     at_gap: AtomicI64,
+    at_label_gap: AtomicI64,
+    /// The [`Epoch`] when `live` last moved.
+    epoch: [AtomicU32; 3],
     /// `live` when it was last logged as a level.
     logged: AtomicI64,
 }
@@ -41,6 +46,7 @@ pub struct Share {
     pub blocks: i32,
     pub at_peak: i64,
     pub at_gap: i64,
+    pub at_label_gap: i64,
 }
 
 impl Counter {
@@ -77,13 +83,16 @@ impl Counter {
     /// A new peak does not visit the counters. Each notices on its next move that the epoch has
     /// changed, and what it holds until then is what it held at that peak.
     #[inline(always)]
-    pub fn add_live(&self, epoch: Epoch, bytes: i64, blocks: i32) {
-        if self.epoch.load(Relaxed) != epoch.0 {
-            self.catch_up(epoch);
+    pub fn add_live(&self, gauges: &Gauges, kind: Kind, label: NameId, bytes: i64) {
+        let marks = gauges.marks();
+        if self.marks.load(Relaxed) != marks {
+            self.catch_up(gauges.epoch(kind, label));
+            self.marks.store(marks, Relaxed);
         }
         self.live.store(self.live.load(Relaxed).wrapping_add(bytes), Relaxed);
-        if blocks != 0 {
-            self.blocks.store(self.blocks.load(Relaxed).wrapping_add(blocks), Relaxed);
+        if label.0 != 0 {
+            self.blocks
+                .store(self.blocks.load(Relaxed).wrapping_add(bytes.signum() as i32), Relaxed);
         }
     }
 
@@ -92,7 +101,10 @@ impl Counter {
         let share = self.share(epoch);
         self.at_peak.store(share.at_peak, Relaxed);
         self.at_gap.store(share.at_gap, Relaxed);
-        self.epoch.store(epoch.0, Relaxed);
+        self.at_label_gap.store(share.at_label_gap, Relaxed);
+        self.epoch[0].store(epoch.peaks, Relaxed);
+        self.epoch[1].store(epoch.gaps, Relaxed);
+        self.epoch[2].store(epoch.label_gaps, Relaxed);
     }
 
     /// Whether `live` can move by this much with only [`Self::add_live`] told.
@@ -145,12 +157,16 @@ impl Counter {
 
     #[inline(always)]
     pub fn share(&self, now: Epoch) -> Share {
-        let (seen, live) = (Epoch(self.epoch.load(Relaxed)), self.live.load(Relaxed));
+        let live = self.live.load(Relaxed);
+        let held = |then: &AtomicI64, seen: &AtomicU32, now: u32| {
+            if seen.load(Relaxed) == now { then.load(Relaxed) } else { live }
+        };
         Share {
             live,
             blocks: self.blocks.load(Relaxed),
-            at_peak: if seen.peaks() == now.peaks() { self.at_peak.load(Relaxed) } else { live },
-            at_gap: if seen.gaps() == now.gaps() { self.at_gap.load(Relaxed) } else { live },
+            at_peak: held(&self.at_peak, &self.epoch[0], now.peaks),
+            at_gap: held(&self.at_gap, &self.epoch[1], now.gaps),
+            at_label_gap: held(&self.at_label_gap, &self.epoch[2], now.label_gaps),
         }
     }
 }

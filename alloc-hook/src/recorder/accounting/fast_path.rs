@@ -38,11 +38,7 @@ fn allocated(Owner { key, label }: Owner, size: usize, growth: usize) -> bool {
     {
         return false;
     }
-    counter.add_live(
-        ACCOUNTS.gauges.process(Kind::Host).epoch(),
-        size as i64,
-        (label.0 != 0) as i32,
-    );
+    counter.add_live(&ACCOUNTS.gauges, Kind::Host, label, size as i64);
     pending.set(bytes);
     true
 }
@@ -58,11 +54,7 @@ pub fn freed(Owner { key, label }: Owner, size: usize) -> bool {
     {
         return false;
     }
-    counter.add_live(
-        ACCOUNTS.gauges.process(Kind::Host).epoch(),
-        -(size as i64),
-        -((label.0 != 0) as i32),
-    );
+    counter.add_live(&ACCOUNTS.gauges, Kind::Host, label, -(size as i64));
     pending.set(bytes);
     true
 }

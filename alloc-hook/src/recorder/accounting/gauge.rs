@@ -3,10 +3,10 @@
 //! Live bytes stop rising only at a free, and the gap also at a reserve. So a maximum is looked
 //! for just before each of those, and at exit. That finds what a check at every allocation would.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, fence};
 
-use super::timeline::{ResidentMemory, Timeline};
+use super::timeline::{Checkpoints, ResidentMemory, Timeline};
 use crate::Kind;
 use crate::ambient::NameId;
 use crate::format::journal::{Sample, Usage};
@@ -17,19 +17,17 @@ use crate::recorder::runtime::{guard, settings};
 /// A change of live bytes below this, or below a 256th of the peak, would not show in a chart.
 const SAMPLE_STEP: u64 = 4 << 10;
 
-/// How many peaks (high half) and largest gaps (low half) a gauge has had.
+/// How many of each maximum there have been that a key's holdings are known at.
 #[derive(Clone, Copy)]
-pub struct Epoch(pub u64);
-
-impl Epoch {
-    pub fn peaks(self) -> u32 {
-        (self.0 >> 32) as u32
-    }
-
-    pub fn gaps(self) -> u32 {
-        self.0 as u32
-    }
+pub struct Epoch {
+    pub peaks: u32,
+    pub gaps: u32,
+    pub label_gaps: u32,
 }
+
+/// Every move reads it, and few write it.
+#[repr(align(64))]
+struct MarkCount(AtomicU64);
 
 #[derive(Default)]
 #[repr(align(64))]
@@ -38,9 +36,10 @@ pub struct Gauge {
     reserved: AtomicI64,
     peak: AtomicI64,
     gap: AtomicI64,
-    epoch: AtomicU64,
+    peaks: AtomicU32,
+    gaps: AtomicU32,
     most_reserved: AtomicI64,
-    /// `live` when the timeline was last told.
+    /// `live` when the timeline was last told. It starts far off, so that the first move is told.
     sampled: AtomicI64,
 }
 
@@ -49,6 +48,8 @@ pub struct Gauges {
     process: [Gauge; 2],
     labels: SparseArray<[Gauge; 2], { (1 << NAME_BITS) / CHUNK }>,
     timelines: [Timeline<Sample>; 2],
+    checkpoints: [Checkpoints; 2],
+    marks: MarkCount,
     pub resident: ResidentMemory,
 }
 
@@ -58,6 +59,8 @@ impl Gauges {
             process: [const { Gauge::new() }; 2],
             labels: SparseArray::new(),
             timelines: [const { Timeline::new() }; 2],
+            checkpoints: [const { Checkpoints::new() }; 2],
+            marks: MarkCount(AtomicU64::new(0)),
             resident: ResidentMemory::new(),
         }
     }
@@ -81,6 +84,40 @@ impl Gauges {
     #[cold]
     fn of_new_label(&self, kind: Kind, label: NameId) -> Option<&Gauge> {
         Some(&guard::run(|| self.labels.make(label.0))?[kind as usize])
+    }
+
+    /// It changes whenever any [`Epoch`] has.
+    #[inline(always)]
+    pub fn marks(&self) -> u64 {
+        self.marks.0.load(Relaxed)
+    }
+
+    /// At least as new as [`Self::marks`] was.
+    #[inline(always)]
+    pub fn epoch(&self, kind: Kind, label: NameId) -> Epoch {
+        fence(Acquire);
+        let (process, label) =
+            (self.process(kind), self.labels.get(label.0).filter(|_| label.0 != 0));
+        Epoch {
+            peaks: process.peaks.load(Relaxed),
+            gaps: process.gaps.load(Relaxed),
+            label_gaps: label.map_or(0, |gauges| gauges[kind as usize].gaps.load(Relaxed)),
+        }
+    }
+
+    /// Takes note of a maximum, given what the calling thread has not yet published.
+    #[inline(always)]
+    pub fn observe(&self, gauge: &Gauge, unpublished: i64) {
+        if let Some((live, gap)) = gauge.maximum(unpublished) {
+            self.mark(gauge, live, gap);
+        }
+    }
+
+    #[cold]
+    fn mark(&self, gauge: &Gauge, live: i64, gap: i64) {
+        gauge.peaks.fetch_add((gauge.peak.fetch_max(live, Relaxed) < live).into(), Relaxed);
+        gauge.gaps.fetch_add((gauge.gap.fetch_max(gap, Relaxed) < gap).into(), Relaxed);
+        self.marks.0.fetch_add(1, Release);
     }
 
     /// Whether a HOST free under this label would have a mark to set first.
@@ -109,7 +146,7 @@ impl Gauges {
     /// Moves reserved bytes up or down.
     pub fn add_reserved(&self, kind: Kind, label: NameId, bytes: i64) {
         for gauge in [self.process(kind)].into_iter().chain(self.of_label(kind, label)) {
-            gauge.observe(0);
+            self.observe(gauge, 0);
             let reserved = gauge.reserved.fetch_add(bytes, Relaxed).wrapping_add(bytes);
             gauge.most_reserved.fetch_max(reserved, Relaxed);
         }
@@ -126,6 +163,7 @@ impl Gauges {
             self.resident.sample_if_due(micros);
             Some(Sample { micros, live, reserved })
         });
+        self.checkpoints[kind as usize].write_if_due(kind, live, reserved);
     }
 
     /// The process's live and reserved bytes up to now.
@@ -139,7 +177,7 @@ impl Gauges {
         let gauges =
             if label == NameId::NONE { &self.process } else { self.labels.get(label.0)? };
         let gauge = &gauges[kind as usize];
-        gauge.observe(0);
+        self.observe(gauge, 0);
         let [peak, reserved, gap] =
             [&gauge.peak, &gauge.most_reserved, &gauge.gap].map(|mark| mark.load(Relaxed) as u64);
         (peak > 0 || reserved > 0).then_some(Usage { kind, label: label.0, peak, reserved, gap })
@@ -153,28 +191,16 @@ impl Gauge {
             reserved: AtomicI64::new(0),
             peak: AtomicI64::new(0),
             gap: AtomicI64::new(0),
-            epoch: AtomicU64::new(0),
+            peaks: AtomicU32::new(0),
+            gaps: AtomicU32::new(0),
             most_reserved: AtomicI64::new(0),
-            sampled: AtomicI64::new(0),
+            sampled: AtomicI64::new(i64::MIN),
         }
-    }
-
-    #[inline(always)]
-    pub fn epoch(&self) -> Epoch {
-        Epoch(self.epoch.load(Relaxed))
     }
 
     #[inline]
     pub fn live(&self) -> i64 {
         self.live.load(Relaxed)
-    }
-
-    /// Takes note of a maximum, given what the calling thread has not yet published.
-    #[inline(always)]
-    pub fn observe(&self, unpublished: i64) {
-        if let Some((live, gap)) = self.maximum(unpublished) {
-            self.mark(live, gap);
-        }
     }
 
     /// Live bytes and the gap, if either is above its mark.
@@ -187,12 +213,5 @@ impl Gauge {
         } else {
             None
         }
-    }
-
-    #[cold]
-    fn mark(&self, live: i64, gap: i64) {
-        let new_peak = self.peak.fetch_max(live, Relaxed) < live;
-        let new_gap = self.gap.fetch_max(gap, Relaxed) < gap;
-        self.epoch.fetch_add(u64::from(new_peak) << 32 | u64::from(new_gap), Relaxed);
     }
 }

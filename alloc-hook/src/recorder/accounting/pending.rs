@@ -63,9 +63,9 @@ impl Pending {
     pub fn lower(&self, gauges: &Gauges, kind: Kind, label: NameId, bytes: i64) {
         self.switch_to(gauges, kind, label);
         let unpublished = self.bytes.load(Relaxed);
-        gauges.process(kind).observe(unpublished);
+        gauges.observe(gauges.process(kind), unpublished);
         if let Some(gauge) = gauges.of_label(kind, label) {
-            gauge.observe(unpublished);
+            gauges.observe(gauge, unpublished);
         }
         self.add(gauges, kind, bytes.wrapping_neg());
     }

@@ -6,7 +6,9 @@ use super::table::TableList;
 use crate::Kind;
 use crate::ambient::NameId;
 use crate::format::KINDS;
-use crate::format::journal::{HighWaterMark, Holdings, Level, Record, Requests, Timeline, Total};
+use crate::format::journal::{
+    HighWaterMark, Holder, Holdings, Key, Level, Record, Requests, Timeline, Total,
+};
 use crate::recorder::registry::{KeyId, Writer};
 
 /// Call it once recording has stopped.
@@ -16,8 +18,11 @@ pub fn write_totals(writer: &mut Writer) -> Option<()> {
         let resident = ACCOUNTS.gauges.resident.until_now();
         resident.into_iter().try_for_each(|it| writer.write(&Record::Residency(it)))?;
         (1..=writer.keys().len() as u32).try_for_each(|key| {
-            let kind = writer.keys()[key as usize - 1].kind;
-            let total = total(tables, kind, KeyId(key));
+            let Key { kind, label, .. } = writer.keys()[key as usize - 1];
+            let (total, bytes) = total(tables, kind, NameId(label), KeyId(key));
+            if label != 0 && bytes > 0 {
+                writer.write(&Record::AtLabelGap(Holder { key, bytes }))?;
+            }
             let high_water = ACCOUNTS.high_water.of(KeyId(key));
             writer.write(&Record::HighWaterMark(HighWaterMark { key, bytes: high_water }))?;
             writer.write(&Record::Total(total))
@@ -53,8 +58,9 @@ fn write_usage(writer: &mut Writer, tables: &TableList, kind: Kind) -> Option<()
     ACCOUNTS.misuse.notes(kind).try_for_each(|note| writer.write(&Record::Note(note)))
 }
 
-fn total(tables: &TableList, kind: Kind, key: KeyId) -> Total {
-    let epoch = ACCOUNTS.gauges.process(kind).epoch();
+/// Also what the key held at its label's largest gap.
+fn total(tables: &TableList, kind: Kind, label: NameId, key: KeyId) -> (Total, u64) {
+    let epoch = ACCOUNTS.gauges.epoch(kind, label);
     let (mut requests, mut sum) = (Requests::default(), Share::default());
     for counter in tables.all.iter().filter_map(|table| table.counter_if_used(key)) {
         requests.add(counter.requests());
@@ -63,6 +69,7 @@ fn total(tables: &TableList, kind: Kind, key: KeyId) -> Total {
         sum.blocks = sum.blocks.wrapping_add(share.blocks);
         sum.at_peak = sum.at_peak.wrapping_add(share.at_peak);
         sum.at_gap = sum.at_gap.wrapping_add(share.at_gap);
+        sum.at_label_gap = sum.at_label_gap.wrapping_add(share.at_label_gap);
     }
     if let Some(&(count, bytes)) = tables.retracted.get(&key.0) {
         requests.count = requests.count.saturating_sub(count);
@@ -77,5 +84,5 @@ fn total(tables: &TableList, kind: Kind, key: KeyId) -> Total {
         at_exit: clamp(sum.live),
         blocks_at_exit: clamp(sum.blocks.into()),
     };
-    Total { key: key.0, requests, holdings }
+    (Total { key: key.0, requests, holdings }, clamp(sum.at_label_gap))
 }

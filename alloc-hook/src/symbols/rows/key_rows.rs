@@ -126,6 +126,15 @@ impl<'a> Rows<'a> {
             let (row, _) = self.row(identity, counted);
             row.numbers.add(numbers);
         }
+        if counted.at_label_gap > 0 && status != Status::Covered {
+            let text = stack.map_or_else(|| BELOW_MIN_SIZE.into(), Stack::text);
+            let (kind, label) = (counted.key.kind, counted.key.label);
+            let identity =
+                (kind, Status::AtLabelGap, label, OnFailure::Unknown, text, String::new());
+            let held =
+                Numbers { count: 1, gap_bytes: Some(counted.at_label_gap), ..Numbers::default() };
+            self.row(identity, counted).0.numbers.add(held);
+        }
         let on_failure = stack.map_or(OnFailure::Unknown, |stack| stack.on_failure);
         let [text, scope] = [stack, scope].map(|stack| stack.map(Stack::text).unwrap_or_default());
         let (row, keys) = self

@@ -145,7 +145,8 @@ fn timeline_row(Timeline { kind, samples }: &Timeline) -> Row<'static> {
 /// It has the `peak_bytes` of the HOST timeline, so that a merge keeps both from one process.
 fn resident_row(journal: &Journal) -> Option<Row<'_>> {
     let Residency { peak, samples } = journal.residency.as_ref()?;
-    let host = timeline_row(journal.timelines.iter().find(|it| it.kind == Kind::Host)?);
+    let host = journal.timelines.iter().find(|it| it.kind == Kind::Host).map(timeline_row);
+    let host = host.unwrap_or_else(|| Row::event(Status::Timeline, ""));
     let points = Vec::from_iter(samples.iter().map(|at| format!("{}/{}", at.micros, at.bytes)));
     let numbers = Numbers { most_bytes: Some(*peak), ..host.numbers };
     let package = &journal.process.package;

@@ -1,6 +1,7 @@
 //! How each site grows over several runs of one workload, and what it would hold at a larger size.
 
 mod fit;
+mod shapes;
 
 use std::cmp::Reverse;
 use std::ptr;
@@ -13,8 +14,8 @@ use retry_coverage::format::row::Numbers;
 use super::Analysis;
 use super::site::Site;
 use crate::words::size;
-use fit::Point;
-pub use fit::{Fit, Shape};
+pub use fit::{Fit, Range, Shape};
+use shapes::Point;
 
 pub struct SizedRun<'a> {
     pub size: u64,
@@ -29,16 +30,29 @@ pub struct Trend<'a> {
     /// For each run, the most that it held. `None` if the run did not reach it.
     pub high_water: Vec<Option<u64>>,
     pub fit: Fit,
-    /// How far the furthest run is from a growing fit, as a share. Two runs always fit.
-    pub error: Option<f64>,
-    pub projected: u64,
+    /// Whether the largest run reached it. If not, it is not projected.
+    pub is_reached: bool,
+    pub low: u64,
+    /// `None` if the runs set no bound.
+    pub high: Option<u64>,
+    /// `None` for "cannot tell".
+    pub best: Option<u64>,
+}
+
+impl Trend<'_> {
+    /// Noise can hide slow growth, so this also holds of a constant site with a wide range.
+    pub fn may_grow(&self) -> bool {
+        self.is_reached
+            && (self.fit.shape != Shape::Constant
+                || self.high.is_none_or(|high| high / 3 > self.low / 2))
+    }
 }
 
 pub struct Growth<'a> {
     /// In order of size.
     pub runs: &'a [SizedRun<'a>],
     pub at: u64,
-    /// The product's uncovered sites and those that abort in a scope, largest projection first.
+    /// The product's uncovered sites and those that abort in a scope, by the low ends of their ranges.
     pub trends: Vec<Trend<'a>>,
     /// Why a projection may be too low.
     pub problems: Vec<String>,
@@ -54,14 +68,21 @@ impl<'a> Growth<'a> {
             }
         }
         let mut trends = Vec::from_iter(sites.values().filter_map(|found| trend(runs, found, at)));
-        trends.sort_by_key(|trend| (Reverse(trend.projected), trend.site.kind, &trend.site.id));
+        trends.sort_by_key(|trend| {
+            (Reverse((trend.is_reached, trend.low, trend.high)), trend.site.kind, &trend.site.id)
+        });
         let problems =
             runs.iter().flat_map(problems).chain(runs.windows(2).filter_map(out_of_order));
         Self { runs, at, trends, problems: problems.collect() }
     }
 
     pub fn growing(&self) -> impl Iterator<Item = &Trend<'a>> + Clone {
-        self.trends.iter().filter(|trend| trend.fit.shape != Shape::Constant)
+        self.trends.iter().filter(|trend| trend.may_grow())
+    }
+
+    /// The size of a run that would narrow the ranges.
+    pub fn next_size(&self) -> u64 {
+        self.runs.last().map_or(self.at, |run| run.size.saturating_mul(4).min(self.at))
     }
 }
 
@@ -71,25 +92,35 @@ fn trend<'a>(runs: &[SizedRun<'_>], found: &[Option<&'a Site<'a>>], at: u64) -> 
     let fit = |(file, line), numbers_of: &dyn Fn(&Site<'_>) -> Option<Numbers>| {
         let numbers = Vec::from_iter(found.iter().map(|site| numbers_of((*site)?)));
         let point = |(run, numbers): (&SizedRun<'_>, &Option<Numbers>)| {
-            let high_water = (*numbers)?.most_bytes.filter(|&high_water| high_water > 0)?;
-            let block = (*numbers)?.max_bytes.unwrap_or(high_water).min(high_water);
+            let Numbers { count, bytes, max_bytes, most_bytes, .. } = (*numbers)?;
+            let high_water = most_bytes.filter(|&high_water| high_water > 0)?;
+            let block = max_bytes.unwrap_or(high_water).min(high_water) as f64;
+            let mean_block = bytes.map_or(block, |bytes| bytes as f64 / count.max(1) as f64);
             Some(Point {
                 size: run.size as f64,
                 high_water: high_water as f64,
-                block: block as f64,
+                block,
+                mean_block,
+                count,
             })
         };
         let points = Vec::from_iter(runs.iter().zip(&numbers).filter_map(point));
-        points.first()?;
-        let fit = Fit::of(&points, runs.last()?.size as f64);
+        let is_reached =
+            points.last()?.size == runs.last()?.size as f64 || points.last()?.size >= at as f64;
+        let most = points.iter().map(|it| it.high_water).fold(0.0, f64::max);
+        let fit = Fit::of(points);
+        let range = if is_reached { fit.at(at as f64) } else { Range { low: 0.0, high: most } };
+        let bytes = |bytes: f64| bytes.round() as u64;
         Some(Trend {
             site,
             file,
             line,
             high_water: numbers.iter().map(|numbers| (*numbers)?.most_bytes).collect(),
             fit,
-            error: (points.len() > 2 && fit.shape != Shape::Constant).then(|| fit.error(&points)),
-            projected: fit.at(at as f64).round() as u64,
+            is_reached,
+            low: bytes(range.low),
+            high: range.high.is_finite().then(|| bytes(range.high)),
+            best: range.best().map(bytes),
         })
     };
     let whole = fit((site.file(), site.line()), &|site| Some(site.numbers))?;
@@ -102,10 +133,7 @@ fn trend<'a>(runs: &[SizedRun<'_>], found: &[Option<&'a Site<'a>>], at: u64) -> 
             all.get(&(ptr::from_ref(site).cast(), it.file, it.line)).copied()
         })
     });
-    let hidden = lines.filter(|line| {
-        line.high_water.iter().flatten().count() > 1 && line.projected / 2 > whole.projected
-    });
-    hidden.max_by_key(|line| line.projected).or(Some(whole))
+    lines.filter(|line| line.low / 2 > whole.low).max_by_key(|line| line.low).or(Some(whole))
 }
 
 /// What a site holds may fall as the input grows, if it begins to spill. What is allocated in all does not.

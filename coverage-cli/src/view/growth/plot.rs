@@ -1,15 +1,13 @@
 //! The geometry of the log-log plot, in the coordinates of `growth.html`.
 
-use std::ops::Range;
-
 use indicatif::HumanCount;
 use serde::Serialize;
 
-use crate::analysis::growth::{Growth, Trend};
+use crate::analysis::growth::{Growth, Range, Trend};
 use crate::words::size;
 
-const ACROSS: Range<f64> = 80.0..850.0;
-const UP: Range<f64> = 400.0..15.0;
+const ACROSS: std::ops::Range<f64> = 80.0..850.0;
+const UP: std::ops::Range<f64> = 400.0..15.0;
 /// A fitted curve is drawn as this many straight pieces.
 const PIECES: u32 = 24;
 const MOST_TICKS: f64 = 7.0;
@@ -25,22 +23,23 @@ pub struct Plot {
 #[derive(Serialize)]
 struct Line {
     runs: Vec<(f64, f64)>,
-    /// The fit from the largest run to the target.
-    projection: Vec<(f64, f64)>,
+    /// The two ends of the range, from the largest run to the target. The high one stops at the top.
+    low: Vec<(f64, f64)>,
+    high: Vec<(f64, f64)>,
 }
 
 /// A logarithmic axis that ends on whole powers of its base.
 struct Axis {
     base: f64,
-    powers: Range<f64>,
-    pixels: Range<f64>,
+    powers: std::ops::Range<f64>,
+    pixels: std::ops::Range<f64>,
 }
 
 impl Axis {
     fn over(
         values: impl Iterator<Item = f64> + Clone,
         base: f64,
-        pixels: Range<f64>,
+        pixels: std::ops::Range<f64>,
     ) -> Option<Self> {
         let powers = values.map(|value| value.max(1.0).log2() / base.log2());
         let low = (powers.clone().reduce(f64::min)? + 1e-9).floor();
@@ -73,21 +72,26 @@ impl Plot {
                 runs.filter_map(|(size, high_water)| Some((size, (*high_water)? as f64))),
             )
         };
-        let projected = |trend: &Trend<'_>| {
+        let projected = |trend: &Trend<'_>, end: fn(Range) -> f64| {
             let sizes = (0..=PIECES)
                 .map(|piece| last * (at / last).powf(f64::from(piece) / f64::from(PIECES)));
-            Vec::from_iter(sizes.map(|size| (size, trend.fit.at(size).min(u64::MAX as f64))))
+            Vec::from_iter(sizes.map(|size| (size, end(trend.fit.at(size)).min(u64::MAX as f64))))
         };
-        let curves = Vec::from_iter(trends.iter().map(|trend| [measured(trend), projected(trend)]));
-        let all = curves.iter().flatten().flatten();
+        let curves = |trend| {
+            [measured(trend), projected(trend, |it| it.low), projected(trend, |it| it.high)]
+        };
+        let curves = Vec::from_iter(trends.iter().copied().map(curves));
+        let sure =
+            curves.iter().flat_map(|[runs, low, _]| runs.iter().chain(low)).map(|point| point.1);
+        let told = trends.iter().filter_map(|it| Some(it.best.and(it.high)? as f64));
         let x = Axis::over(sizes.clone().chain([at]), 10.0, ACROSS)?;
-        let y = Axis::over(all.map(|point| point.1), 4.0, UP)?;
+        let y = Axis::over(sure.chain(told), 4.0, UP)?;
         let placed = |points: Vec<(f64, f64)>| {
-            points.into_iter().map(|it| (x.place(it.0), y.place(it.1))).collect()
+            points.into_iter().map(|it| (x.place(it.0), y.place(it.1).max(UP.end))).collect()
         };
         let lines = curves.into_iter().map(|curve| curve.map(placed));
         Some(Self {
-            lines: lines.map(|[runs, projection]| Line { runs, projection }).collect(),
+            lines: lines.map(|[runs, low, high]| Line { runs, low, high }).collect(),
             x_ticks: x.ticks(|size| HumanCount(size).to_string()),
             y_ticks: y.ticks(size),
             target: x.place(at),

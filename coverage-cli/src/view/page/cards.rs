@@ -63,7 +63,7 @@ fn stats(totals: &Totals) -> Vec<(String, String)> {
             return vec![sites, (number(totals.sites_that_abort), "would abort on failure".into())];
         }
         Some(share) => (percent(share), format!("of {} covered", size(totals.bytes()))),
-        None if totals.sites > 0 => alone("Sizes unknown"),
+        None if totals.sites > 0 || totals.lacks_sizes() => alone("Sizes unknown"),
         None if totals.in_tests.count > 0 => alone("Only test code allocated"),
         None => alone("Your own code allocated nothing"),
     };

@@ -95,8 +95,7 @@ pub fn write(
     // Taken from the data, so that the same rows give the same page and no row can hold it.
     let mut nonce = DefaultHasher::new();
     data.hash(&mut nonce);
-    let headlines = KINDS
-        .map(|kind| format!("{}: {}", kind.as_str(), figures::headline(analysis.totals(kind))));
+    let headline = |kind| format!("{kind}: {}", figures::headline(analysis.totals(kind)));
     let values = context! {
         nonce => format!("{:016x}", nonce.finish()),
         style => include_str!("page.css"),
@@ -104,7 +103,7 @@ pub fn write(
         data => data,
         levels => minijinja::value::Serde(Levels::of(analysis)),
         leads => minijinja::value::Serde(advice::leads(analysis)),
-        headlines => headlines.to_vec(),
+        headlines => Vec::from_iter(analysis.kinds().into_iter().map(headline)),
         problems => analysis.health.problems.clone(),
         doubt => DOUBT,
         refusals => limit::plain_refusals(analysis),

@@ -1,11 +1,12 @@
 //! The data inside the page, which `js/data.js` reads. It holds rows and not sums, so that the
 //! page can add up whatever a filter leaves.
 
+use std::collections::BTreeMap;
+
 use crate::model::Class;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use retry_coverage::format::KINDS;
 use retry_coverage::format::frame::{dependency, is_toolchain_name};
 use retry_coverage::format::row::{Numbers, OnFailure};
 use serde::Serialize;
@@ -20,8 +21,9 @@ use crate::analysis::site::Site;
 use crate::model::Run;
 use crate::project::checkout::Checkout;
 use crate::settings::Sort;
-use crate::view::advice;
+use crate::verdicts::Verdict;
 use crate::view::scope_audit::{self, AuditRow};
+use crate::view::{advice, figures};
 use retry_coverage::Kind;
 
 /// Stands in a stack for the outer frames that did not fit in the page.
@@ -30,7 +32,13 @@ const LEFT_OUT: &str = "[outer frames left out of this page]";
 #[derive(Serialize)]
 pub struct Payload<'a> {
     health: &'a Health,
-    kinds: [&'static str; 2],
+    kinds: Vec<&'static str>,
+    has_scopes: bool,
+    has_reservations: bool,
+    has_killed_process: bool,
+    /// A figure, and the rest of its sentence.
+    resident: Option<(String, &'static str)>,
+    gap_holders: Vec<GapHolder<'a>>,
     cards: Vec<Card<'a>>,
     audits: Vec<AuditRow>,
     sort: Sort,
@@ -64,10 +72,25 @@ struct SiteName<'a> {
     /// Its most, held and gap, which are not the sums of its rows', and how many rows it has.
     whole: ([Option<u64>; 3], usize),
     in_test: bool,
-    /// How to cover it.
-    cover: &'static str,
+    /// What to do if it is uncovered.
+    remedy: &'static str,
+    /// What `inject` saw a failure do.
+    verdict: Option<Verdict>,
+    /// If it is only a wrapper: each main caller, its place, and the first of its figures.
+    callers: Vec<(String, String, String)>,
     /// What to write instead, if it aborts.
     fix: Option<String>,
+}
+
+/// What a site held at the largest gap of a label.
+#[derive(Serialize)]
+struct GapHolder<'a> {
+    kind: &'static str,
+    label: &'a str,
+    name: String,
+    id: String,
+    place: String,
+    bytes: Option<u64>,
 }
 
 /// Kind, status, label, test, command, detail, inner and outer scope, and what a failure does, as places in `texts`;
@@ -107,7 +130,12 @@ impl<'a> Payload<'a> {
         });
         Self {
             health: &analysis.health,
-            kinds: KINDS.map(|kind| kind.as_str()),
+            kinds: analysis.kinds().into_iter().map(Kind::as_str).collect(),
+            has_scopes: analysis.run.has_scopes(),
+            has_reservations: analysis.run.has_reservations(),
+            has_killed_process: analysis.run.has_killed_process(),
+            resident: figures::resident(analysis),
+            gap_holders: gap_holders(analysis),
             cards: cards::of(analysis),
             audits: scope_audit::rows(analysis.run),
             sort: analysis.sort.unwrap_or_default(),
@@ -128,6 +156,33 @@ impl<'a> Payload<'a> {
     }
 }
 
+fn gap_holders<'a>(analysis: &Analysis<'a>) -> Vec<GapHolder<'a>> {
+    let mut by_label = BTreeMap::<_, Vec<_>>::new();
+    analysis
+        .run
+        .at_label_gaps
+        .iter()
+        .for_each(|it| by_label.entry(&*it.label).or_default().push(it));
+    let of_label = |(label, stacks)| {
+        analysis.sites_of(stacks, Sort::Gap).into_iter().map(move |site| {
+            let bytes = site
+                .members
+                .iter()
+                .filter_map(|it| it.stack.numbers().gap_bytes)
+                .reduce(u64::saturating_add);
+            GapHolder {
+                kind: site.kind.as_str(),
+                label,
+                place: site.place(),
+                bytes,
+                name: site.function,
+                id: site.id,
+            }
+        })
+    };
+    by_label.into_iter().flat_map(of_label).collect()
+}
+
 /// The rows of the Memory view, which have no stacks.
 fn memory_rows(run: &Run, texts: &mut Texts) -> Vec<Row> {
     fn text<const N: usize>(samples: &[[u64; N]]) -> String {
@@ -141,7 +196,7 @@ fn memory_rows(run: &Run, texts: &mut Texts) -> Vec<Row> {
                 words.map(|text| texts.id(text) as u32),
                 None,
                 [Some(1), None, None, held, gap, reserved, None],
-                [0; 3],
+                [run.has_killed_process().into(), 0, 0],
             )
         };
     let mut rows = Vec::new();
@@ -201,7 +256,7 @@ fn row(run: &Run, placed: &Placed<'_>, texts: &mut Texts) -> Row {
 
 /// A trait method is named after its type, which may be another crate's, so it takes the crate of
 /// a plainly named site in the same package folder.
-fn names<'a>(analysis: &Analysis<'_>, sites: &[&'a Site<'a>], rows: &[usize]) -> Vec<SiteName<'a>> {
+fn names<'a>(analysis: &Analysis<'a>, sites: &[&'a Site<'a>], rows: &[usize]) -> Vec<SiteName<'a>> {
     let folder = |site: &Site<'a>| Some(site.file()?.rsplit_once("src/")?.0);
     let plain = |site: &'a Site<'a>| {
         let name = site.function.as_str();
@@ -223,7 +278,11 @@ fn names<'a>(analysis: &Analysis<'_>, sites: &[&'a Site<'a>], rows: &[usize]) ->
             krate: krate.unwrap_or_default(),
             whole: ([Sort::Most, Sort::Held, Sort::Gap].map(|it| it.weight(&site.numbers)), rows),
             in_test: site.in_test,
-            cover: advice::cover(site),
+            remedy: advice::remedy(analysis, site),
+            verdict: site.verdict(),
+            callers: (figures::callers(analysis, site).into_iter())
+                .map(|(name, place, [first, ..])| (name, place, first))
+                .collect(),
             fix: (site.on_failure == OnFailure::Aborts).then(|| advice::instead(analysis, site)),
         }
     };

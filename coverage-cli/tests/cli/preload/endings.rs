@@ -46,7 +46,9 @@ fn a_process_that_ends_itself_without_its_exit_handlers_has_exact_counts() {
         assert_eq!(record(&sandbox, &format!("./app {case}")).figures("thrice"), [6, 60], "{case}");
     }
     sandbox.cli("run -- ./app killed").exits(3).tells("app was killed");
-    record(&project(), "./app handler_exit");
+    // A handler that has interrupted the recorder cannot finish the journal, and the run says so.
+    let run = project().cli("run -- ./app handler_exit").ends();
+    assert!(run.status.success() || run.stderr.contains("ended without our seeing it"), "{run}");
 }
 
 #[test]

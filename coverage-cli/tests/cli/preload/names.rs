@@ -96,7 +96,7 @@ fn the_gate_judges_c_and_notices_a_changed_source() {
     sandbox.cli("check out.csv --baseline base.toml").exits(4).prints("other source");
     record(&sandbox, "./app");
     let check = sandbox.cli("check out.csv --baseline base.toml").exits(1);
-    check.prints("src/app.c:3").prints("RETRY_COVERAGE_SCOPE").omits("in_retry_scope");
+    check.prints("src/app.c:3").prints("validate the length").omits("in_retry_scope");
     sandbox.cli("report out.csv").exits(0).prints("nothing shows that it survives");
 
     compile(&sandbox, "engine/tests/fixture.c", &allocating_in("fixture"), "-o fixture");

@@ -101,6 +101,11 @@ fn a_status_that_nothing_explains_is_unclear_and_names_the_flag() {
     assert_eq!(verdicts(&inject(&sandbox, "--error-exit 2 --error-exit 3", 0)), ["returned take"]);
     // A runner's own status hides the program's.
     sandbox.cli("inject --uncovered --error-exit 3 -- sh -c").args(["./app || exit 8"]).exits(0);
+
+    let sandbox = project(WRAPPED, "int main(void) { return swallows(); }");
+    let checked =
+        sandbox.cli("inject --uncovered --error-exit 1 -- sh -c").args(["./app | grep -q 49"]);
+    checked.exits(1).prints("The program claimed success");
 }
 
 #[test]
@@ -217,4 +222,17 @@ fn the_report_takes_a_measured_outcome_and_ranks_a_proven_crash_first() {
         Vec::from_iter(report.sites().iter().map(outcome)),
         ["small aborts aborted", "large returns returned", "untried null null"]
     );
+}
+
+#[test]
+fn a_cache_behind_the_same_wrapper_neither_hides_a_leak_nor_is_one() {
+    let test = "int main(int count, char **words) { (void)words;
+        if (count > 1 ? sound() : leaks()) return take(64), 3;
+        take(9000); }";
+    let sandbox = project(WRAPPED, test);
+    assert_eq!(inject(&sandbox, "--error-exit 3", 1).site("take")["leaked_bytes"], 5000);
+    sandbox
+        .cli("inject --uncovered --error-exit 3 -- ./app sound")
+        .exits(0)
+        .prints("Leaks are unknown for 1 trial");
 }

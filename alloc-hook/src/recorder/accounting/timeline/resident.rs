@@ -38,6 +38,9 @@ impl ResidentMemory {
     /// `None` where the kernel does not tell.
     pub fn until_now(&self) -> Option<Residency> {
         self.sample();
-        Some(Residency { peak: memory_status("VmHWM:")?, samples: self.timeline.samples() })
+        let samples = self.timeline.samples();
+        // The kernel's counts are approximate, so a sample can be above its mark.
+        let peak = samples.iter().map(|it| it.bytes).fold(memory_status("VmHWM:")?, u64::max);
+        Some(Residency { peak, samples })
     }
 }

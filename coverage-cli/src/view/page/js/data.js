@@ -5,6 +5,7 @@ const sources = new Map(Object.entries(data.sources));
 const frames = data.frames.map(([name, file, line]) => ({
   name: data.texts[name], file: data.texts[file], line,
 }));
+const hasGaps = data.has_reservations || data.sort === "gap";
 const allRows = readRows();
 const rowsByStatus = groupBy(allRows, (row) => row.status);
 const withStatus = (status) => rowsByStatus.get(status) ?? [];
@@ -44,7 +45,10 @@ function readRows() {
   const nextStack = stackReader(data.stacks);
   return data.rows.map(([words, placed, figures, flags]) => {
     const [kind, status, label, test, command, detail, innerScope, outerScope, failure] = words.map((id) => data.texts[id]);
-    const [count, bytes, largest, held, gap, reserved, most] = figures;
+    // A leak knows only what was left of it, and without reservations the gap is the peak again.
+    const isLeak = status === "leaked";
+    const [count, bytes, largest, held, gap, reserved, most] = figures.map((it, at) =>
+      ((isLeak && at > 0) || (at === 4 && !hasGaps) ? null : it));
     const [lowerBound, highWaterIsBound, refused] = flags.map(Boolean);
     const stack = nextStack();
     const site = placed && data.sites[placed[0]];
@@ -52,7 +56,7 @@ function readRows() {
     return {
       kind, status, label, test, command, detail, innerScope, scopes: `${innerScope}\n${outerScope}`,
       failure: failure || "unknown",
-      count, bytes, largest, held, gap, reserved, most, lowerBound, highWaterIsBound, refused,
+      count, bytes, largest, held, gap, reserved, most, left: isLeak ? figures[1] : null, lowerBound, highWaterIsBound, refused,
       stack, site, at: placed && stack.length - 1 - placed[1],
     };
   });
@@ -71,11 +75,12 @@ function groupBy(items, keyOf) {
 
 /** A size that no row knows stays `null`, which is not zero. */
 function total(rows) {
-  const sum = { rows, count: 0, bytes: null, largest: null, held: null, gap: null, most: null, failure: FAILURES[0] };
+  const sum = { rows, count: 0, bytes: null, largest: null, held: null, gap: null, most: null, left: null, failure: FAILURES[0] };
   for (const row of rows) {
     sum.count += row.count;
     if (row.bytes !== null) sum.bytes += row.bytes;
     if (row.held !== null) sum.held += row.held;
+    if (row.left !== null) sum.left += row.left;
     if (row.gap !== null) sum.gap += row.gap;
     if (row.largest !== null) sum.largest = Math.max(sum.largest, row.largest);
     if (row.most !== null) sum.most = Math.max(sum.most, row.most);
@@ -86,7 +91,7 @@ function total(rows) {
   }
   // Stacks may have held their memory at different times. Only a whole site's figures are known.
   const site = rows[0]?.site;
-  const isOneSite = site && rows.every((row) => row.site === site);
+  const isOneSite = site && sum.left === null && rows.every((row) => row.site === site);
   if (isOneSite && site.whole[1] === rows.length) [sum.most, sum.held, sum.gap] = site.whole[0];
   else if (rows.length > 1) sum.highWaterIsBound = true;
   if (isOneSite) for (const [key, at] of [["held", 1], ["gap", 2]]) sum[key] &&= Math.min(sum[key], site.whole[0][at]);
@@ -111,7 +116,8 @@ function rankedSites(rows, weight) {
   const groups = groupBy(rows.filter((row) => row.site), (row) => row.site);
   const sites = [...groups].map(([site, rows]) => ({ ...total(rows), site, kind: rows[0].kind }));
   const order = worstFirst(weight);
-  return sites.sort((a, b) => order(a, b) || data.kinds.indexOf(a.kind) - data.kinds.indexOf(b.kind) || compare(a.site.id, b.site.id));
+  const isFatal = ({ site }) => weight === "most" && ["aborted", "hung", "failed"].includes(site.verdict);
+  return sites.sort((a, b) => isFatal(b) - isFatal(a) || order(a, b) || data.kinds.indexOf(a.kind) - data.kinds.indexOf(b.kind) || compare(a.site.id, b.site.id));
 }
 
 const siteFrame = (row) => frames[row.stack[row.at]];

@@ -24,6 +24,8 @@ function detail(sum, weight) {
     section("Source", someOf(linesOf(rows, weight), 2, "line", (some) =>
       some.map((line) => excerpt(line, weight)))),
     section("What to do", remedy(status, site)),
+    site.callers.length > 0 && section("It allocates for", table(["Caller", WEIGHTS[["held", "gap"].includes(data.sort) ? data.sort : "most"].title],
+      site.callers.map(([name, place, figure]) => [[h("span.mono", shortName(name)), " ", h("span.dim", place)], figure]))),
     inside.length > 0 && section("Allocations inside it", allocations(inside, 4)),
     section("Reached by", witness(worst)),
     status !== "covered" && section("Callers", someOf(ranked(rows, (row) => row.stack.join(), weight), 4,
@@ -66,7 +68,7 @@ function remedy(status, site) {
   if (status === "leaked") {
     return h("p", "This memory was still live at exit. Free it, or wrap it in ", code("ignore(|| …)"), " if it is meant to last.");
   }
-  return h("ul", fix, advice("Cover it: ", site.cover),
+  return h("ul", fix, advice(data.has_scopes ? "Cover it: " : "Limit it: ", site.remedy),
     h("li", h("b", "Or accept it, "), "if it stays small whatever the input: ", code("retry-coverage baseline"),
       ". If it only allocates for its callers, ", code("--skip"), " it."));
 }

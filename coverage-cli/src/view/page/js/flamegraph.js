@@ -1,6 +1,6 @@
 //! A zoomable flamegraph per kind. A node's children are worked out when it is first drawn.
 
-const FLAME = { row: 20, narrowest: 1.5, least: 3, deepest: 200, letter: 6.7 };
+const FLAME = { row: 20, narrowest: 1.5, deepest: 200, letter: 6.7 };
 
 function flamegraphView() {
   const all = withStatus("uncovered");
@@ -42,7 +42,7 @@ function flameNode(name, rows, parent) {
   const value = weigh(rows);
   let children;
   const node = {
-    name, parent, depth, value, stacks: rows.length,
+    name, parent, depth, value,
     // The frames on the way here, by which the URL names it.
     path: parent ? `${parent.path}.${rows[0].stack[placeIn(rows[0], depth)]}` : rows[0]?.kind,
     // A wide caller that allocates a trifle itself is not marked as a site.
@@ -68,18 +68,14 @@ function zoomed(root) {
   return node;
 }
 
-/**
- * The boxes of `zoom`, its ancestors, and whatever below it is wide enough to see. While stacks are
- * few, each gets some pixels beside its share, so that the smallest site still shows.
- */
+/** The boxes of `zoom`, its ancestors, and whatever below it is wide enough to see. Width is weight. */
 function flameBoxes(zoom, width) {
   const boxes = [];
   const top = Math.max(0, zoom.depth - FLAME.deepest / 2);
   const add = (node, x, width) => boxes.push({ node, x, width, y: (node.depth - top) * FLAME.row });
   for (let node = zoom.parent; node && node.depth >= top; node = node.parent) add(node, 0, width);
   let isPartial = false;
-  const least = zoom.stacks * FLAME.least < width / 3 ? FLAME.least : 0;
-  const widthOf = (node) => least * node.stacks + ((width - least * zoom.stacks) * node.value) / zoom.value;
+  const widthOf = (node) => (width * node.value) / zoom.value;
   const descend = (node, x) => {
     add(node, x, widthOf(node));
     for (const child of node.children()) {

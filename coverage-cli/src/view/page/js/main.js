@@ -7,7 +7,7 @@ const VIEWS = [
   { id: "scopes", title: "Scopes", status: "covered", draw: scopesView, isCounted: true },
   { id: "memory", title: "Memory", draw: memoryView },
   { id: "leaks", title: "Leaks", status: "leaked", draw: leaksView, isCounted: true },
-].filter(({ id, status }) => !["aborts", "leaks"].includes(id) || withStatus(status).length);
+].filter(({ id, status }) => (id === "scopes" ? data.has_scopes : !["aborts", "leaks"].includes(id) || withStatus(status).length));
 
 function drawFilters() {
   const select = (key, title, all, values) => h("select",
@@ -24,13 +24,17 @@ function drawFilters() {
     select("crate", "Crate", "All crates", data.sites.map((site) => site.crate)),
     select("failure", "On failure", "Any on failure", [...withStatus("uncovered"), ...withStatus("aborts_in_scope")].map((row) => row.failure)),
     h("select", { id: "by", "aria-label": "Weight", onchange: ({ target }) => go({ by: target.value }) },
-      Object.keys(WEIGHTS).map((value) => h("option", { value }, `By ${value}`))));
+      knownWeights(allRows).map((value) => h("option", { value }, `By ${value}`))));
+  // A filter with nothing to choose between takes room that a phone lacks.
+  byId("kind").hidden = data.kinds.length < 2;
+  for (const key of ["label", "crate"]) byId(key).hidden = byId(key).length < 2;
 }
 
+/** A search is about one view, so a tab drops it. */
 function tab({ id, title, status, isCounted }, current) {
-  const rows = isCounted && filtered(withStatus(status)).filter((row) => !isApart(row));
+  const rows = isCounted && filtered(withStatus(status), id === current.id ? state.q : "").filter((row) => !isApart(row));
   const sites = rows && new Set(rows.map((row) => row.site).filter(Boolean));
-  return h("a", { id: `view-${id}`, href: linkTo({ view: id, site: "", zoom: "" }), "aria-current": id === current.id && "page" },
+  return h("a", { id: `view-${id}`, href: linkTo({ view: id, site: "", zoom: "", q: "" }), "aria-current": id === current.id && "page" },
     title, sites && h("span.dim", ` ${number(sites.size)}`));
 }
 

@@ -41,7 +41,7 @@ function siteTable(sites, weights, weight) {
   const heading = (it) => h(cell("th", it), { "aria-sort": it === weight && "descending" },
     h("button", { id: `by-${it}`, title: `Rank by ${WEIGHTS[it].about}`, onclick: () => go({ by: it }) },
       WEIGHTS[it].title));
-  const hasFailures = sites.some((sum) => sum.failure !== "unknown");
+  const hasFailures = sites.some((sum) => sum.failure !== "unknown" || sum.site.verdict);
   const widest = sites.reduce((most, sum) => Math.max(most, isApart(sum) === isApart(sites[0]) && sum[weight]), 1);
   const line = (sum, rank) => {
     const { key, name } = sum.site;
@@ -60,9 +60,11 @@ function siteTable(sites, weights, weight) {
         h("a", { id: `site-${rank}`, href: linkTo({ site: key }), title: name, "data-site": key }, shortName(name)),
         h("div", h(`span.kind.${sum.kind}`, sum.kind), sum.site.in_test && h("span.kind", "TEST"),
           sum.refused && h("strong", "refused "),
-          place(siteFrame(linesOf(sum.rows, weight)[0].rows[0])))),
+          place(siteFrame(linesOf(sum.rows, weight)[0].rows[0]))),
+        weight === data.sort && sum.rows.length === sum.site.whole[1] && sum.site.callers.map(([name, place, figure]) =>
+          h("small.caller", { title: `${name} ${place}` }, `${["most", "held", "gap"].includes(weight) ? figure : ""} for ${shortName(name)}`))),
       weights.map((it) => h(cell("td", it), figure(sum, it), it === weight && share)),
-      hasFailures && h(`td.failure.${sum.failure}`, sum.failure));
+      hasFailures && h(`td.failure.${sum.failure}`, { title: sum.site.verdict ? "Measured by inject" : undefined }, sum.site.verdict ?? sum.failure));
   };
   return h("table.sites",
     h("thead", h("tr", h("th.rank", "#"), h("th", "Function"), weights.map(heading),
@@ -91,7 +93,7 @@ function stepSite(step) {
 function sitesView() {
   const why = !isComplete ? "No uncovered site was recorded, but the data is incomplete."
     : withStatus("skipped").length ? "No uncovered site at or above RETRY_COVERAGE_MIN_SIZE."
-    : withStatus("covered").length ? "No uncovered site among the allocations that were recorded."
+    : data.has_scopes ? "No uncovered site among the allocations that were recorded."
     : "No allocation by your own code was recorded, so this report says nothing about coverage.";
   return siteList("uncovered", "uncovered site", why);
 }
@@ -106,7 +108,8 @@ function scopesView() {
       allocations(inside.get(pair.scopes) ?? [], 2)],
     number(count),
   ];
-  return siteList("covered", "scope", "No allocation was recorded inside a scope.",
+  return siteList("covered", "scope",
+    insideScopes.length ? "This file lists only the allocations inside nested scopes, which are below." : "No allocation was recorded inside a scope.",
     data.audits.length > 0 && h("section.panel.padded", h("h2", "What each scope can do"),
       h("p.dim", "A rollback cannot free what the task held on entering the scope, unless that can be spilled."),
       someOf(data.audits, 20, "scope", (some) => table(["Scope", "On failure", "Unspillable on entry"],

@@ -31,17 +31,17 @@ function knownWeights(rows) {
 /** The reader's choice, else the report's, else the first that these rows know. */
 function weightFor(rows) {
   const known = knownWeights(rows);
-  return [state.by, data.sort, ...known].find((weight) => known.includes(weight)) ?? "count";
+  return [state.by, data.sort, "left", ...known].find((weight) => known.includes(weight)) ?? "count";
 }
 
-const searchWords = () => state.q.toLowerCase().split(/\s+/).filter(Boolean);
+const searchWords = (search = state.q) => search.toLowerCase().split(/\s+/).filter(Boolean);
 /** A name in full and as it is displayed. */
 const spellings = (name) => `${name} ${shortName(name)}`.toLowerCase();
 let frameTexts;
 
 /** The rows that pass the filters. Each word must be in a frame, the site, the label or the test. */
-function filtered(rows) {
-  const tests = searchWords().map((word) => {
+function filtered(rows, search) {
+  const tests = searchWords(search).map((word) => {
     const has = (text) => text.toLowerCase().includes(word);
     frameTexts ??= frames.map((frame) => `${spellings(frame.name)} ${place(frame).toLowerCase()}`);
     const hits = frameTexts.map((text) => text.includes(word));

@@ -7,6 +7,7 @@ const WEIGHTS = {
   count: { title: "Count", about: "allocations", short: "allocations" },
   largest: { title: "Largest", about: "bytes of the largest allocation", short: "one allocation" },
   gap: { title: "Gap", about: "bytes held when the process's live bytes were furthest above its reserved bytes", short: "held when most was unreserved" },
+  left: { title: "Left", about: "bytes still live at exit", short: "live at exit" },
 };
 
 /** What a failed request does, from best to worst. */
@@ -19,7 +20,7 @@ const tenths = new Intl.NumberFormat("en", {
 }).format;
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 /** Rounded down, so that only everything reads as 100%. */
-const percent = (part, whole) => `${(Math.floor((part * 1000) / whole) / 10).toFixed(1)}%`;
+const percent = (part, whole) => `${(Math.floor((part / whole) * 1000 + 1e-9) / 10).toFixed(1)}%`;
 const amount = (weight, value) => (weight === "count" ? number(value) : size(value));
 const place = ({ file, line }) => (line ? `${file}:${line}` : file);
 
