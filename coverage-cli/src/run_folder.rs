@@ -130,6 +130,11 @@ fn missed(cause: Cause, name: &str) -> String {
         Cause::Unwritable => {
             "could not create its journal, so it was not recorded; see its warning for the cause"
         }
+        Cause::NoSuchFunction => {
+            return format!(
+                "no program that ran has the function {name} of [[allocator]], so that pool was not recorded; check the name, and see that the function is no template and is neither inlined nor stripped"
+            );
+        }
         Cause::NotLinked => {
             let name = without_hash(name);
             return format!(

@@ -154,11 +154,14 @@ pub fn library_name(file: &str) -> &str {
     file.split_once(".so").map_or(file, |(name, _)| name)
 }
 
+/// Stands for the library of a patched allocator's entry, wherever its code lies.
+pub const ALLOCATOR: &str = "patched-allocator";
+
 /// Whether a [`library_name`] is that of a system library whose frames say nothing about the program.
 pub fn is_c_runtime_library(name: &str) -> bool {
     let names =
         "libc libdl libpthread libgcc_s libstdc++ libc++ libc++abi linux-vdso libcuda libcupti";
-    names.split(' ').any(|known| known == name)
+    names.split(' ').chain([ALLOCATOR]).any(|known| known == name)
         || ["libc-2.", "libpthread-2.", "ld-2.", "ld-linux", "ld-musl"]
             .iter()
             .any(|it| name.starts_with(it))

@@ -12,6 +12,7 @@ pub mod journal;
 pub mod limit;
 #[cfg(target_os = "linux")]
 pub mod loading;
+pub mod pools;
 pub mod programs;
 pub mod run_record;
 pub mod runtimes;
@@ -19,6 +20,7 @@ pub mod test_name;
 pub mod text;
 
 // The preload library writes only journals.
+pub mod allocators;
 #[cfg(feature = "symbolizer")]
 pub mod append;
 #[cfg(feature = "symbolizer")]
@@ -68,6 +70,8 @@ pub mod variables {
     /// Set by `retry-coverage inject`, to a [`Plan`](super::injection::Plan).
     pub const INJECT: &CStr = c"RETRY_COVERAGE_INTERNAL_INJECT";
     pub use crate::preloaded::VARIABLE as PRELOAD;
+    /// The settings' [`Pool`](super::pools::Pool)s, with a `/` between them.
+    pub const POOLS: &CStr = c"RETRY_COVERAGE_INTERNAL_POOLS";
     /// Set by `--leave-out`, to names of programs with a `/` between them.
     pub const LEAVE_OUT: &CStr = c"RETRY_COVERAGE_INTERNAL_LEAVE_OUT";
     /// Set by `retry-coverage run`, which resolves the journals itself, to the path of the run's record.

@@ -33,11 +33,13 @@ pub enum Cause {
     Unwritable,
     /// A test binary without the allocator, under `--no-preload`.
     NotLinked,
+    /// It is no program, but a function of `[[allocator]]` that no program had.
+    NoSuchFunction,
 }
 
-const CAUSES: [Cause; 7] = {
+const CAUSES: [Cause; 8] = {
     use Cause::*;
-    [Unknown, Static, Environment, Loader, Unreachable, Unwritable, NotLinked]
+    [Unknown, Static, Environment, Loader, Unreachable, Unwritable, NotLinked, NoSuchFunction]
 };
 
 /// How the command ended.

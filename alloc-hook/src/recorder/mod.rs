@@ -6,15 +6,15 @@
 //!
 //! | Layer | Job | State |
 //! |---|---|---|
-//! | `entry` | The ways in: `GlobalAlloc`, `malloc`, an engine's own calls, CUDA | CUDA's `LIVE` blocks, `PRELOAD`, `LIBRARY` |
+//! | `entry` | The ways in: `GlobalAlloc`, `malloc`, `mmap`, patched allocators, an engine's own calls, CUDA | CUDA's `LIVE` blocks, `PRELOAD`, `HAS_BEGUN`, `LIBRARY` |
 //! | `lifecycle` | Starting at the first allocation, and finishing at exit | |
 //! | `probes` | Failure injection, the memory limit, and tracking for assertions | `INJECTION`, `LIMIT`, `TRACKING`, `PROGRAM`, `FILE` |
 //! | `accounting` | Counters, live bytes, high-water marks, and who owns a block | `ACCOUNTS` |
 //! | `unwind` | From the running code to the key of its stack | `TUNED`, `SIDE_STACKS`, `JOBS`, `HAS_STRAYED` |
-//! | `registry` | Numbering of stacks, names and modules; the journal file | `REGISTRY` |
-//! | `runtime` | What all of the above need to run inside an allocator | `MODE`, `SETTINGS`, `INHERITED`, `HEALTH`, `SPARE` |
+//! | `registry` | Numbering of stacks, names and modules; the journal file | `REGISTRY`, `FORKS`, `INHERITED_KEYS` |
+//! | `runtime` | What all of the above need to run inside an allocator | `MODE`, `SETTINGS`, `INHERITED`, `HEALTH`, `EARLY_LOSSES`, `SPARE` |
 //! | `collections` | An array, a map and an index that are read without a lock | |
-//! | `sys` | libc and the dynamic loader | `LOADER`, `HELD`, `OUTCOME`, `WATCH` |
+//! | `sys` | libc and the dynamic loader | `LOADER`, `HELD`, `OUTCOME`, `WATCH`, `LIBGCC`, `MALLINFO2` |
 //!
 //! Those statics are all of the shared state. Each is constant-initialised and never dropped, so
 //! it works before `main` and after the exit handlers. Its definition says what locks it.
@@ -32,7 +32,8 @@
 //!   lock or that of the thread-exit hook, and nothing is locked inside those.
 //! - They are std's futex mutexes, which do not allocate. dashmap's are parking_lot's, which
 //!   allocates while it holds the process-wide table that we would have to park in.
-//! - A forked child may inherit a held lock, so it takes none: it stops recording.
+//! - A forked child may inherit a held lock, so it takes none until `lifecycle::fork` has renewed
+//!   them. The writer's lock is the one that it keeps, so `FORKS` makes a fork wait for that.
 //! - A signal handler may interrupt us on a thread that holds our lock. That thread's reentrancy
 //!   guard is set, so the handler's allocations pass by, and an `exit` from it only leaves the
 //!   journal.

@@ -148,7 +148,10 @@ impl<'a> Binary<'a> {
                 true => role::of(&function, place.as_ref(), self.entries.contains(&address)),
                 false => role::of_c(&function),
             };
-            let default_file = self.default_file.as_deref().filter(|_| role == Role::Program);
+            let default_file = self
+                .default_file
+                .as_deref()
+                .filter(|_| matches!(role, Role::Program | Role::Runtime));
             let file = place.as_ref().map(|place| place.shown.as_str()).or(default_file);
             Some(Symbol {
                 may_hide_std: is_rust && place.is_none(),

@@ -14,22 +14,24 @@ pub enum Defect {
     OwnAllocator,
 }
 
-/// Functions of jemalloc, mimalloc, tcmalloc, snmalloc and rpmalloc, under their own names.
-pub(super) const OWN_ALLOCATORS: [&str; 13] = [
-    "mallocx",
-    "_rjem_malloc",
-    "_rjem_mallocx",
-    "je_malloc",
-    "je_mallocx",
-    "mi_malloc",
-    "mi_malloc_aligned",
-    "mi_zalloc",
-    "mi_new",
-    "tc_malloc",
-    "sn_rust_alloc",
-    "rpmalloc",
-    "rpaligned_alloc",
-];
+/// Functions of snmalloc and rpmalloc, and of the allocators that are patched only on x86-64.
+pub(super) fn is_of_own_allocator(function: &str) -> bool {
+    let is_patched = matches!(
+        function,
+        "mallocx"
+            | "_rjem_malloc"
+            | "_rjem_mallocx"
+            | "je_malloc"
+            | "je_mallocx"
+            | "mi_malloc"
+            | "mi_malloc_aligned"
+            | "mi_zalloc"
+            | "mi_new"
+            | "tc_malloc"
+    );
+    matches!(function, "sn_rust_alloc" | "rpmalloc" | "rpaligned_alloc")
+        || is_patched && !cfg!(target_arch = "x86_64")
+}
 
 impl Defect {
     /// A part of the advice for each defect that hides sites, in every release.
@@ -61,7 +63,7 @@ impl Defect {
                  all of it with -g"
             }
             Self::OwnAllocator => {
-                "has an allocator of its own, such as jemalloc or mimalloc, which the preload library \
+                "has an allocator of its own, which the preload library \
                  cannot see; build it with the system's allocator, or in Rust wrap it: \
                  `#[global_allocator] static A: CoverageAlloc<Jemalloc> = CoverageAlloc::new(Jemalloc);`"
             }

@@ -1,5 +1,6 @@
 //! Resolving the addresses that journals have in one module.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -7,15 +8,15 @@ use foldhash::{HashMap, HashSet};
 use object::{Object, ObjectSymbol};
 
 use super::binary::Binary;
-use super::defect::{Defect, OWN_ALLOCATORS};
+use super::defect::{Defect, is_of_own_allocator};
 use super::elf::{self, Code, Destination, Files, Function};
 use super::names;
 use super::paths::Paths;
 use super::role::Role;
 use super::symbol::Symbol;
-use crate::format::frame::{EXTERNAL, Frame, is_c_runtime_library, library_name};
+use crate::format::frame::{ALLOCATOR, EXTERNAL, Frame, is_c_runtime_library, library_name};
 use crate::format::journal::Module;
-use crate::format::programs;
+use crate::format::{allocators, programs};
 
 /// An export of the preload library, and of nothing else.
 const PRELOAD_MARK: &str = "retry_coverage_1_leave";
@@ -146,7 +147,7 @@ impl Use {
         let unplaced = || symbols().filter(|it| it.role == Role::Program && !it.has_file);
         let has_own_allocator = || {
             let strong = elf.symbols().chain(elf.dynamic_symbols()).filter(|it| !it.is_weak());
-            strong.filter_map(|it| it.name().ok()).any(|name| OWN_ALLOCATORS.contains(&name))
+            strong.filter_map(|it| it.name().ok()).any(is_of_own_allocator)
         };
         let reports_itself = symbols().any(|it| it.role == Role::RecorderEntry);
         let has_project_code = !resolved.is_installed
@@ -182,9 +183,25 @@ impl Use {
             return Vec::new();
         };
         let code = Code::of(&binary.elf);
-        let symbols = |it: &Function<'_>| (it.name.to_owned(), at_jump(&binary, &code, it, None));
+        let entries = patched_entries(&binary);
+        let symbols = |it: &Function<'_>| match entries.contains_key(&it.code.start) {
+            true => (it.name.to_owned(), as_entry(it)),
+            false => (it.name.to_owned(), at_jump(&binary, &code, it, None)),
+        };
         functions.iter().map(symbols).collect()
     }
+}
+
+fn patched_entries<'a>(binary: &Binary<'a>) -> allocators::Entries<'a> {
+    let functions = elf::functions(binary.with_symbols(), false, allocators::is_possible);
+    allocators::among(functions.map(|it| (it.name.as_bytes(), it.code)))
+}
+
+/// The entry of a patched allocator leaves no frame. It stands in a stack as `malloc` does.
+fn as_entry(function: &Function<'_>) -> Vec<Symbol> {
+    let (name, file) = (names::demangle(function.name), format!("{EXTERNAL}/{ALLOCATOR}"));
+    let function = name.as_deref().unwrap_or(function.name);
+    vec![Symbol::new(Frame { function, file: Some(&file), line: None }, Role::Malloc)]
 }
 
 fn exports<'a>(elf: &object::File<'a>, name: &str) -> Option<Function<'a>> {
@@ -233,6 +250,7 @@ fn look_up(binary: &Binary<'_>, resolved: &mut Resolved, progress: &mut dyn FnMu
         resolved.functions.extend(function.map(|it| (offset, it.name.to_owned())));
         progress();
     }
+    let entries = LazyCell::new(|| patched_entries(binary));
     for &(offset, callee) in &resolved.calls {
         let (start, inner) = match (called.get(&offset), callee) {
             (None, _) => continue,
@@ -251,7 +269,11 @@ fn look_up(binary: &Binary<'_>, resolved: &mut Resolved, progress: &mut dyn FnMu
                 && inner.is_none_or(|inner| inner.name != it.name && inner.code != it.code)
         };
         if let Some(function) = function_at(start).filter(is_missing) {
-            resolved.jumped_from.insert((offset, callee), at_jump(binary, &code, function, inner));
+            let symbols = match inner {
+                None if entries.contains_key(&start) => as_entry(function),
+                _ => at_jump(binary, &code, function, inner),
+            };
+            resolved.jumped_from.insert((offset, callee), symbols);
         }
     }
 }

@@ -217,6 +217,15 @@ impl<'a> Analysis<'a> {
         self.run.residency.iter().filter_map(|it| it.most_bytes).max()
     }
 
+    /// The most anonymous memory that any process had, and the share of it that HOST's peak is.
+    pub fn explained(&self) -> Option<(u64, f64)> {
+        let anonymous = self.run.residency.iter().filter_map(|it| it.anonymous_bytes).max()?;
+        let usages =
+            self.run.usages.iter().filter(|it| it.kind == Kind::Host && it.label.is_empty());
+        let peak = usages.filter_map(|it| it.peak_bytes).max().unwrap_or(0);
+        Some((anonymous, (peak as f64 / anonymous.max(1) as f64).min(1.0)))
+    }
+
     pub fn totals(&self, kind: Kind) -> &Totals {
         &self.by_label[&(kind, "")]
     }

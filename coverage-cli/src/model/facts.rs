@@ -110,6 +110,8 @@ pub struct Timeline {
 #[derive(Clone, Debug)]
 pub struct Residency {
     pub most_bytes: Option<u64>,
+    /// The most of it that was anonymous.
+    pub anonymous_bytes: Option<u64>,
     /// Microseconds and resident bytes.
     pub samples: Vec<[u64; 2]>,
 }

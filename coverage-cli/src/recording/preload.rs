@@ -7,6 +7,7 @@ use std::process::Command;
 use std::{env, iter};
 
 use anyhow::{Context, Result};
+use retry_coverage::format::pools::Pool;
 use retry_coverage::format::programs::Project;
 use retry_coverage::format::run_record::{Cause, RunRecord};
 use retry_coverage::format::{loading, variables};
@@ -20,14 +21,15 @@ pub struct Preload {
     library: Library,
     root: PathBuf,
     left_out: Vec<String>,
+    pools: Vec<Pool>,
 }
 
 impl Preload {
-    pub(super) fn new(left_out: Vec<String>) -> Result<Self> {
+    pub(super) fn new(left_out: Vec<String>, pools: Vec<Pool>) -> Result<Self> {
         let message = "preloading needs glibc; install retry-coverage-cli for a `-gnu` target, or link the library and pass --no-preload";
         let library = Library::new().ok_or_else(|| Exit::Usage.because(message.to_owned()))?;
         let library = library.context("cannot put the preload library in memory")?;
-        Ok(Self { library, root: checkout::project_root()?, left_out })
+        Ok(Self { library, root: checkout::project_root()?, left_out, pools })
     }
 
     /// Has a command load the library, if its program can.
@@ -42,7 +44,15 @@ impl Preload {
             // AddressSanitizer would otherwise end its program for not being loaded first.
             .env("ASAN_OPTIONS", before("verify_asan_link_order=0", "ASAN_OPTIONS"))
             .env(variable(variables::PRELOAD), &self.root)
-            .env(variable(variables::LEAVE_OUT), self.left_out.join("/"));
+            .env(variable(variables::LEAVE_OUT), self.left_out.join("/"))
+            .env(
+                variable(variables::POOLS),
+                Vec::from_iter(self.pools.iter().map(Pool::to_string)).join("/"),
+            );
+        // The process that finds one takes it back.
+        for signature in self.pools.iter().flat_map(|it| [&it.allocate, &it.free]) {
+            record.add(Cause::NoSuchFunction, signature.function.as_bytes());
+        }
     }
 
     /// Does for the first program what the library does for every later one.

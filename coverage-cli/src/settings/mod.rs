@@ -1,5 +1,6 @@
 //! `retry-coverage.toml`. A flag beats the environment, which beats this file.
 
+mod allocator;
 mod limits;
 mod sort;
 pub mod written;
@@ -12,6 +13,7 @@ use serde::Deserialize;
 
 use crate::exit::Exit;
 use crate::files;
+pub use allocator::Allocator;
 pub use limits::{Factor, Limits, Percent, Size};
 pub use sort::Sort;
 
@@ -30,6 +32,7 @@ pub struct Settings {
     pub sort: Option<Sort>,
     #[serde(deserialize_with = "written::value")]
     pub include_tests: bool,
+    pub allocator: Vec<Allocator>,
     pub check: Limits,
     pub publish: Publish,
 }

@@ -123,7 +123,11 @@ fn add(run: &mut Run, status: Status, row: Merged) {
             });
         }
         Status::Timeline => run.timelines.push(Timeline { kind, samples: samples(&detail) }),
-        Status::Resident => run.residency.push(Residency { most_bytes, samples: samples(&detail) }),
+        Status::Resident => run.residency.push(Residency {
+            most_bytes,
+            anonymous_bytes: max_bytes,
+            samples: samples(&detail),
+        }),
 
         Status::Survived => run.survived.push(stack(row)),
         Status::LastRefusal => run.last_refusals.push(LastRefusal {

@@ -162,13 +162,19 @@ pub fn usages(analysis: &Analysis<'_>, most: usize) -> Usages {
 }
 
 /// A figure, and the rest of its sentence. `None` for data that no process of ours wrote.
-pub fn resident(analysis: &Analysis<'_>) -> Option<(String, &'static str)> {
-    match analysis.resident_bytes() {
-        Some(bytes) => Some((
-            at_least(analysis.run.has_killed_process(), Some(bytes)),
-            "was resident at the peak. That includes code, stacks, `mmap` and the recorder",
-        )),
-        None => (analysis.health.processes > 0)
-            .then(|| ("?".into(), "was resident at the peak: this recording does not say")),
-    }
+pub fn resident(analysis: &Analysis<'_>) -> Option<(String, String)> {
+    let Some(bytes) = analysis.resident_bytes() else {
+        let unknown = "was resident at the peak: this recording does not say";
+        return (analysis.health.processes > 0).then(|| ("?".into(), unknown.into()));
+    };
+    let more = match analysis.explained() {
+        Some((anonymous, share)) => format!(
+            "The recorded peak is {:.0}% of the {} that was anonymous",
+            share * 100.0,
+            at_least(false, Some(anonymous))
+        ),
+        None => "That includes code, stacks, `mmap` and the recorder".into(),
+    };
+    let figure = at_least(analysis.run.has_killed_process(), Some(bytes));
+    Some((figure, format!("was resident at the peak. {more}")))
 }

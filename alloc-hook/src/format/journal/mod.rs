@@ -48,7 +48,7 @@ const LOSSES: [(Loss, &str); 8] = [
     ),
     (
         Loss::ForkedChild,
-        "a forked child allocated before exec, which is not recorded; wrap the child's code in `ignore`, or start the child as a new program",
+        "a forked child allocated and could not be recorded; start it with libc's `fork` under `retry-coverage run`, or wrap its code in `ignore`",
     ),
     (
         Loss::Missed,
@@ -153,6 +153,8 @@ pub struct Journal {
     /// The project's folder, if the preload library recorded the process.
     pub root: Option<PathBuf>,
     pub residency: Option<Residency>,
+    /// The most anonymous memory that the process was seen to have.
+    pub anonymous: Option<u64>,
     checkpoints: Vec<Checkpoint>,
     /// Whole only if the journal is `finished`.
     pub levels: Vec<Level>,
@@ -317,6 +319,7 @@ impl Journal {
                 self.threads.push(check(thread.name <= names).and(Some(thread))?)
             }
             Record::Preloaded(Preloaded { root }) => self.root = Some(root.into()),
+            Record::Anonymous(Anonymous { peak }) => self.anonymous = Some(peak),
             Record::Residency(residency) => self.residency = Some(residency),
             Record::Hosted(Hosted { module }) => {
                 self.program = module.checked_sub(1)? as usize;

@@ -236,6 +236,12 @@ wire_struct!(
     Checkpoint { kind: Kind, sample: Sample, resident: u64 }
 );
 
+wire_struct!(
+    /// The most anonymous memory that the process was seen to have resident.
+    #[derive(Debug)]
+    Anonymous { peak: u64 }
+);
+
 macro_rules! records {
     ($($tag:literal $variant:ident($type:ty)),* $(,)?) => {
         #[derive(Debug)]
@@ -269,7 +275,7 @@ records!(
     12 Finished(Finished), 13 Held(Held), 14 HighWaterMark(HighWaterMark), 15 Level(Level),
     16 Thread(Thread), 17 Preloaded(Preloaded), 18 Residency(Residency), 19 Hosted(Hosted),
     20 Launch(Launch), 21 Refusal(Refusal), 22 Refused(Refused), 23 Loop(Loop), 24 Exec(Exec),
-    25 Checkpoint(Checkpoint), 26 AtLabelGap(Holder),
+    25 Checkpoint(Checkpoint), 26 AtLabelGap(Holder), 27 Anonymous(Anonymous),
 );
 
 impl Requests {

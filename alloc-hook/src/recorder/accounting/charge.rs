@@ -84,7 +84,7 @@ fn move_live(
     Owner { key, label }: Owner,
     bytes: i64,
 ) {
-    let Accounts { gauges, moments, high_water, budget, .. } = &ACCOUNTS;
+    let Accounts { gauges, moments, high_water, budget, .. } = &*ACCOUNTS;
     if mode::get().is_limited() {
         budget.moved(kind, key, bytes);
     }
@@ -122,6 +122,26 @@ pub fn freed(kind: Kind, owner: Option<Owner>, size: usize) {
     let Some(counter) = table.counter(owner.key) else { return };
     table.pending(kind).lower(&ACCOUNTS.gauges, kind, owner.label, size as i64);
     move_live(table, counter, kind, owner, -(size as i64));
+}
+
+/// A mapping's resident bytes have changed. It counts as one request, however often they do.
+#[cfg(retry_coverage_preload)]
+pub fn resident_moved(owner: Owner, from: usize, to: usize, is_first: bool) -> Option<()> {
+    let table = thread::table()?;
+    let counter = table.counter(owner.key)?;
+    if from > 0 {
+        freed(Kind::Host, Some(owner), from);
+    }
+    if to > 0 {
+        let has_doubled = counter.add_request(to.saturating_sub(from) as u64, to as u64);
+        if !is_first {
+            counter.take_back_count();
+        }
+        has_doubled.then(|| journal_progress(table, owner.key, counter, true));
+        move_live(table, counter, Kind::Host, owner, to as i64);
+        table.pending(Kind::Host).raise(&ACCOUNTS.gauges, Kind::Host, owner.label, to as i64);
+    }
+    Some(())
 }
 
 /// Undoes a request. Unlike a free, it sets no peak first.

@@ -67,6 +67,11 @@ impl Counter {
         doubled
     }
 
+    #[cfg(retry_coverage_preload)]
+    pub fn take_back_count(&self) {
+        self.count.store(self.count.load(Relaxed).wrapping_sub(1), Relaxed);
+    }
+
     /// Adds a request unless [`Self::add_request`] might have something to say about it.
     #[inline(always)]
     pub fn add_routine_request(&self, growth: u64, size: u64) -> bool {

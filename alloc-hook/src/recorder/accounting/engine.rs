@@ -20,7 +20,10 @@ pub fn is_counted() -> bool {
 }
 
 pub fn misused(kind: Kind, misuse: Misuse) {
-    ACCOUNTS.misuse.count(kind, misuse);
+    // A forked child may give back what its parent took.
+    if registry::inherited_keys() == 0 {
+        ACCOUNTS.misuse.count(kind, misuse);
+    }
 }
 
 /// Charges a request for a block that has no trailer. It has no address if it failed.
@@ -29,6 +32,8 @@ pub fn add_block(kind: Kind, address: Option<usize>, size: usize) {
     let request = Request { kind, size, growth: size, granted: address.is_some() };
     let owner = charge::allocated(request, None);
     if let Some(address) = address {
+        #[cfg(retry_coverage_preload)]
+        super::mappings::hand_over(address);
         ACCOUNTS.blocks[kind as usize].insert(address, owner, size);
     }
 }

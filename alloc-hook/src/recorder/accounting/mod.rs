@@ -3,13 +3,18 @@
 //! `state` holds all of them. The files that it is made of define one kind of figure each, and the
 //! others change them on behalf of the running code.
 
+mod books;
 mod budget;
 pub mod charge;
 mod counter;
 mod engine;
 pub mod fast_path;
+#[cfg(all(retry_coverage_preload, target_arch = "x86_64"))]
+mod foreign;
 mod gauge;
 mod high_water;
+#[cfg(retry_coverage_preload)]
+pub mod mappings;
 mod misuse;
 pub mod ownership;
 mod pending;
@@ -23,8 +28,12 @@ mod unspillable;
 
 pub use charge::nested;
 pub use engine::*;
+#[cfg(all(retry_coverage_preload, target_arch = "x86_64"))]
+pub use foreign::{keep_foreign, take_foreign};
 pub use misuse::Misuse;
 pub use state::budget;
-pub use thread::{current_test, live_bytes};
+#[cfg(retry_coverage_preload)]
+pub use state::sample_resident;
+pub use thread::{current_test, live_bytes, renew};
 pub use totals::write_totals;
 pub use unspillable::{holding, scope_opens};

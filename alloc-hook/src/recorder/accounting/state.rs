@@ -1,5 +1,6 @@
 //! The one owner of every figure.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::budget::Budget;
@@ -10,7 +11,8 @@ use super::misuse::MisuseCounts;
 use super::ownership::AddressMap;
 use super::reservations::Reservations;
 use super::table::Tables;
-use crate::recorder::runtime::Lock;
+use crate::recorder::runtime::mode::Restart;
+use crate::recorder::runtime::{Lock, Renewable};
 
 /// An array of two has an item for each kind.
 pub struct Accounts {
@@ -22,6 +24,11 @@ pub struct Accounts {
     pub tables: Tables,
     /// The blocks that have no trailer.
     pub blocks: [AddressMap; 2],
+    /// Those of patched allocators, spread by address so that threads seldom meet.
+    #[cfg(all(retry_coverage_preload, target_arch = "x86_64"))]
+    pub foreign: [AddressMap; 64],
+    #[cfg(retry_coverage_preload)]
+    pub mappings: super::ownership::mapped::Mappings,
     pub reservations: [Lock<Reservations>; 2],
     pub misuse: MisuseCounts,
     /// How many requests the allocator has refused.
@@ -32,19 +39,43 @@ pub struct Accounts {
 
 /// Lasts as long as the process. Gauges, marks and counts are atomics, and only its thread writes a table.
 /// The list of tables, each map of blocks and each kind's reservations have a lock of their own.
-pub static ACCOUNTS: Accounts = Accounts {
-    gauges: Gauges::new(),
-    budget: Budget::new(),
-    high_water: HighWater::new(),
-    moments: Moments::new(),
-    tables: Tables::new(),
-    blocks: [const { AddressMap::new() }; 2],
-    reservations: [const { Lock::new(Reservations::new()) }; 2],
-    misuse: MisuseCounts::new(),
-    refusals: AtomicU64::new(0),
-    announced_test: AtomicU32::new(0),
-};
+pub static ACCOUNTS: Renewable<Accounts> = Renewable::new(fresh());
+
+const fn fresh() -> Accounts {
+    Accounts {
+        gauges: Gauges::new(),
+        budget: Budget::new(),
+        high_water: HighWater::new(),
+        moments: Moments::new(),
+        tables: Tables::new(),
+        blocks: [const { AddressMap::new() }; 2],
+        #[cfg(all(retry_coverage_preload, target_arch = "x86_64"))]
+        foreign: [const { AddressMap::new() }; _],
+        #[cfg(retry_coverage_preload)]
+        mappings: super::ownership::mapped::Mappings::new(),
+        reservations: [const { Lock::new(Reservations::new()) }; 2],
+        misuse: MisuseCounts::new(),
+        refusals: AtomicU64::new(0),
+        announced_test: AtomicU32::new(0),
+    }
+}
 
 pub fn budget() -> &'static Budget {
     &ACCOUNTS.budget
+}
+
+/// Counts from zero, for the same test.
+pub(super) fn renew(restart: &Restart) {
+    let test = ACCOUNTS.announced_test.load(Relaxed);
+    ACCOUNTS.renew(restart, fresh());
+    ACCOUNTS.announced_test.store(test, Relaxed);
+    ACCOUNTS.gauges.resident.books.start_from_here();
+}
+
+#[cfg(retry_coverage_preload)]
+pub fn sample_resident() {
+    ACCOUNTS
+        .gauges
+        .resident
+        .sample_if_due(crate::recorder::runtime::settings::micros_since_start());
 }

@@ -5,14 +5,15 @@ use std::ffi::c_void;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::state::ACCOUNTS;
+use super::state::{self, ACCOUNTS};
 use super::table::Table;
 use crate::Kind;
 use crate::ambient::{Ambient, NameId};
 use crate::format::KINDS;
 use crate::preloaded::{IS_LIBRARY, Text};
 use crate::recorder::registry;
-use crate::recorder::runtime::{guard, mode, settings};
+use crate::recorder::runtime::mode::{self, Restart};
+use crate::recorder::runtime::{guard, settings};
 
 // Constants without destructors, so they work in every thread-local's `Drop`. Registering a
 // destructor would also take the loader's lock.
@@ -96,6 +97,17 @@ pub fn hook_exits() -> io::Result<()> {
     ACCOUNTS.tables.thread_exit.install(detach)
 }
 
+/// In a forked child, on the thread that forked.
+pub fn forget_table() {
+    TABLE.set(None);
+}
+
+/// Starts a forked child's figures.
+pub fn renew(restart: &Restart) -> io::Result<()> {
+    state::renew(restart);
+    hook_exits()
+}
+
 pub fn unhook_exits() {
     ACCOUNTS.tables.thread_exit.remove();
 }
@@ -129,6 +141,9 @@ pub fn with_passing_table(charge: impl FnOnce()) {
 
 #[inline]
 pub fn live_bytes() -> usize {
+    if !mode::get().is_settled() {
+        return 0;
+    }
     let own = TABLE.get().map_or(0, |table| table.pending(Kind::Host).bytes());
     ACCOUNTS.gauges.process(Kind::Host).live().wrapping_add(own).max(0) as usize
 }

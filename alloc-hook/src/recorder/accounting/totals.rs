@@ -17,6 +17,8 @@ pub fn write_totals(writer: &mut Writer) -> Option<()> {
         KINDS.into_iter().try_for_each(|kind| write_usage(writer, tables, kind))?;
         let resident = ACCOUNTS.gauges.resident.until_now();
         resident.into_iter().try_for_each(|it| writer.write(&Record::Residency(it)))?;
+        let explained = ACCOUNTS.gauges.usage(Kind::Host, NameId::NONE).map_or(0, |it| it.peak);
+        ACCOUNTS.gauges.resident.books.records(explained).try_for_each(|it| writer.write(&it))?;
         (1..=writer.keys().len() as u32).try_for_each(|key| {
             let Key { kind, label, .. } = writer.keys()[key as usize - 1];
             let (total, bytes) = total(tables, kind, NameId(label), KeyId(key));

@@ -3,6 +3,7 @@
 use crate::Kind;
 use crate::format::entry_section;
 use crate::recorder::accounting::{self, MOST_BYTES, is_counted};
+use crate::recorder::lifecycle;
 use crate::recorder::probes::{refusal, tracking};
 use crate::recorder::runtime::mode;
 
@@ -10,6 +11,7 @@ use crate::recorder::runtime::mode;
 #[inline(never)]
 #[unsafe(link_section = entry_section!())]
 pub fn add(kind: Kind, address: Option<usize>, size: usize) {
+    lifecycle::resume();
     let size = size.min(MOST_BYTES);
     if mode::get().is_tracked() {
         tracking::allocated(kind, address, size);

@@ -7,18 +7,20 @@ use crate::preloaded::Ask;
 use crate::recorder::accounting::{self, Misuse, is_counted};
 use crate::recorder::probes::{injection, refusal};
 use crate::recorder::runtime::mode;
-use crate::recorder::unwind;
+use crate::recorder::{lifecycle, unwind};
 use crate::{Kind, OutOfMemory};
 
 #[inline(never)]
 #[unsafe(link_section = entry_section!())]
 pub fn check(ask: Ask) -> Result<(), OutOfMemory> {
+    lifecycle::resume();
     refusal::check(ask)
 }
 
 #[inline(never)]
 #[unsafe(link_section = entry_section!())]
 pub fn record_alloc(kind: Kind, address: usize, size: usize) {
+    lifecycle::resume();
     if is_counted() || mode::get().is_forwarding() {
         cuda::hand_over(address);
     }
@@ -39,6 +41,7 @@ pub fn record_free(kind: Kind, address: usize) {
 #[inline]
 pub fn settle() {
     if !mode::passes_through() {
+        lifecycle::resume();
         unwind::settle_for_entry();
     }
 }

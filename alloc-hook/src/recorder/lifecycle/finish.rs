@@ -31,6 +31,8 @@ pub extern "C" fn at_exit() {
     if !may_finish() {
         return;
     }
+    #[cfg(retry_coverage_preload)]
+    measure_mappings();
     mode::stop();
     accounting::thread::unhook_exits();
     guard::run(|| {
@@ -64,6 +66,7 @@ pub fn around_exec(exec: impl Fn() -> i32) -> i32 {
         writer.write(&Record::Exec(Exec { has_failed: true }));
         Some(outcome)
     };
+    may_finish().then(measure_mappings);
     match may_finish().then(|| guard::run(|| registry::with_writer_in_time(attempt))).flatten() {
         Some((code, errno)) => {
             sys::process::set_errno(errno);
@@ -71,6 +74,20 @@ pub fn around_exec(exec: impl Fn() -> i32) -> i32 {
         }
         None => exec(),
     }
+}
+
+/// A signal handler may have a tiny stack, and may have interrupted `malloc`.
+#[cfg(retry_coverage_preload)]
+fn measure_mappings() -> Option<()> {
+    use accounting::mappings;
+
+    (mode::get().is_recording() && mappings::overlaps(&(0..usize::MAX))).then_some(())?;
+    let mut is_in_handler = true;
+    guard::run(|| {
+        let mut look = || is_in_handler = sys::unwinder::is_in_signal_handler();
+        GuardedStack::new(STACK_BYTES).map(|mut stack| stack.run(&mut look))
+    });
+    (!is_in_handler).then(|| mappings::measure(0..usize::MAX))
 }
 
 #[derive(Default)]

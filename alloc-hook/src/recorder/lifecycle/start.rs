@@ -1,6 +1,7 @@
 //! Starting the recorder, inside the process's first allocation.
 
 use std::io;
+use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use super::finish;
@@ -51,15 +52,14 @@ pub fn is_std_shared() -> bool {
     loader::holding(loader::our_address(), |ours| ours.span().contains(&in_std)) == Some(false)
 }
 
-/// Decides the mode if nobody has. True for the one call that has started recording.
-pub fn start_once(is_wanted: bool) -> bool {
+pub(super) fn start_once(is_wanted: bool, watch_forks: fn() -> io::Result<()>) -> bool {
     let wanted = match is_wanted {
         true if is_std_shared() => Wanted::NoTrailers,
         true => Wanted::Everything,
         false => Wanted::Nothing,
     };
     if mode::decide(wanted) {
-        mode::started(guard::run(start).is_some());
+        mode::started(guard::run(|| start(watch_forks)).is_some());
         if wanted == Wanted::NoTrailers {
             guard::run(|| {
                 health::warn(format_args!("{SHARED_STD}"));
@@ -75,8 +75,9 @@ pub fn start_once(is_wanted: bool) -> bool {
     false
 }
 
-fn wait_for_start() {
-    let since = settings::started().unwrap_or_else(Instant::now);
+pub(super) fn wait_for_start() {
+    let since =
+        settings::started().filter(|_| settings::is_own_process()).unwrap_or_else(Instant::now);
     while mode::get().is_starting() {
         if since.elapsed() > START_TIMEOUT {
             return health::mark(Loss::Missed);
@@ -85,7 +86,7 @@ fn wait_for_start() {
     }
 }
 
-fn start() -> Option<()> {
+fn start(watch_forks: fn() -> io::Result<()>) -> Option<()> {
     health::note_process();
     let settings = settings::get();
     unwind::choose(settings.unwinder);
@@ -95,7 +96,7 @@ fn start() -> Option<()> {
     if settings.limit.is_some() {
         mode::limit();
     }
-    let opened = open(settings).inspect_err(|error| {
+    let opened = open(settings).and_then(|()| watch_forks()).inspect_err(|error| {
         admit_no_journal();
         health::warn(format_args!(
             "cannot write {}: {error}; nothing is recorded. Set RETRY_COVERAGE_OUT to a file in \
@@ -114,25 +115,30 @@ fn admit_no_journal() -> Option<()> {
     Some(())
 }
 
-fn open(Settings { out, package, root, plan, bad_limit, .. }: &Settings) -> io::Result<()> {
-    if out.metadata().is_ok_and(|out| !out.is_file()) {
-        return Err(io::Error::other("it is not a regular file"));
-    }
+/// Where this process's journal goes, and its first records.
+pub(super) fn describe(settings: &Settings) -> (PathBuf, impl Iterator<Item = Record>) {
+    let Settings { out, package, root, bad_limit, .. } = settings;
     let pid = std::process::id();
     let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let cargo = ancestors::all().find(|&pid| ancestors::is_cargo(pid)).map(ancestors::words);
     let launch = Launch { words: ancestors::words(pid), cargo: cargo.unwrap_or_default() };
-    registry::open(
-        journal::path_beside(out, pid, time),
+    let about =
         [Record::Process(Process { pid, package: package.clone() }), Record::Launch(launch)]
             .into_iter()
             .chain(root.clone().map(|root| Record::Preloaded(Preloaded { root })))
             .chain(bad_limit.clone().map(|message| {
                 Record::Note(Note { kind: Kind::Host, incomplete: true, count: 1, message })
-            })),
-    )?;
+            }));
+    (journal::path_beside(out, pid, time), about)
+}
+
+fn open(settings @ Settings { out, plan, .. }: &Settings) -> io::Result<()> {
+    if out.metadata().is_ok_and(|out| !out.is_file()) {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let (path, about) = describe(settings);
+    registry::open(path, about)?;
     accounting::thread::hook_exits()?;
-    process::call_in_forked_child(health::forked_child)?;
     loader::keep_forks_out()?;
     process::call_at_exit(finish::at_exit)?;
     let is_unloadable = !IS_LIBRARY

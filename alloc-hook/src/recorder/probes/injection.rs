@@ -18,7 +18,8 @@ use crate::format::journal::{Note, Progress, Record, Requests, Subject};
 use crate::recorder::accounting::{charge, thread};
 use crate::recorder::collections::AppendMap;
 use crate::recorder::registry::{self, KeyId, Tag};
-use crate::recorder::runtime::{guard, health, mode, settings};
+use crate::recorder::runtime::mode::{self, Restart};
+use crate::recorder::runtime::{Renewable, guard, health, settings};
 use crate::recorder::unwind;
 
 /// How far the settings' plan has got.
@@ -31,11 +32,20 @@ struct Injection {
 }
 
 /// Lasts as long as the process, and is read without a lock.
-static INJECTION: Injection = Injection {
-    hits: AtomicU64::new(0),
-    on_path: AppendMap::new(),
-    labels: [const { OnceLock::new() }; 2],
-};
+static INJECTION: Renewable<Injection> = Renewable::new(fresh());
+
+const fn fresh() -> Injection {
+    Injection {
+        hits: AtomicU64::new(0),
+        on_path: AppendMap::new(),
+        labels: [const { OnceLock::new() }; 2],
+    }
+}
+
+/// A forked child counts its own requests, as its journal does.
+pub fn renew(restart: &Restart) {
+    INJECTION.renew(restart, fresh());
+}
 
 const YES: NonZeroU64 = NonZeroU64::MAX;
 const NO: NonZeroU64 = NonZeroU64::MIN;

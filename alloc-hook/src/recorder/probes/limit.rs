@@ -24,6 +24,11 @@ struct Progress {
 static LIMIT: Progress =
     Progress { judged: AtomicU32::new(0), was_passed: [const { AtomicBool::new(false) }; 2] };
 
+/// A forked child numbers its keys anew.
+pub fn renew() {
+    LIMIT.judged.store(0, Relaxed);
+}
+
 fn limit(kind: Kind) -> Option<u64> {
     let mode = mode::get();
     (mode.is_limited() && mode.is_recording()).then(settings::get)?.limit?.of(kind)

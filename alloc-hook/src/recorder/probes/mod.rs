@@ -5,7 +5,7 @@ mod crash;
 #[cfg(feature = "recorder")]
 mod fallible;
 pub mod injection;
-mod limit;
+pub mod limit;
 pub mod refusal;
 #[cfg(feature = "recorder")]
 mod site_names;

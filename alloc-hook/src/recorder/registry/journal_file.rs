@@ -49,10 +49,15 @@ impl JournalFile {
     }
 
     pub fn append(&mut self, record: &Record) -> io::Result<()> {
+        self.append_encoded(|bytes| record.encode(bytes))
+    }
+
+    /// `encode` gives one record or more.
+    pub fn append_encoded(&mut self, encode: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
         let mut window =
             self.window.take().ok_or_else(|| io::Error::other("an earlier write failed"))?;
         self.scratch.clear();
-        record.encode(&mut self.scratch);
+        encode(&mut self.scratch);
         if window.len() - self.used < self.scratch.len() {
             let file = OpenOptions::new().read(true).write(true).open(&self.path)?;
             let start = self.window_start + self.used;

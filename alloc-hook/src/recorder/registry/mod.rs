@@ -14,4 +14,4 @@ mod writer;
 pub use frame_address::FrameAddress;
 pub use numbering::*;
 pub use tag::{Cover, Tag};
-pub use writer::{KEY_BITS, KeyId, NAME_BITS, Writer};
+pub use writer::{KEY_BITS, KeyId, NAME_BITS, Writer, inherited_keys};

@@ -20,16 +20,18 @@ use crate::format::journal::{
 use crate::preloaded::IS_LIBRARY;
 use crate::preloaded::Remedy;
 use crate::recorder::collections::AppendMap;
-use crate::recorder::runtime::{Lock, guard, health, mode};
+use crate::recorder::runtime::mode::{self, Restart};
+use crate::recorder::runtime::{Lock, Renewable, guard, health};
+use crate::recorder::sys::fork_gate::ForkGate;
 use crate::recorder::sys::loader;
 
 struct Registry {
     /// (caller's node, frame) → node. Stacks are paths in this tree.
-    nodes: AppendMap,
+    nodes: Renewable<AppendMap>,
     scopes: AppendMap,
     covers: AppendMap,
     modules: AppendMap,
-    keys: AppendMap,
+    keys: Renewable<AppendMap>,
     /// The names that threads have had.
     threads: AppendMap,
     permanent: PermanentModules,
@@ -40,30 +42,57 @@ struct Registry {
 /// The maps last as long as the process. They are read without a lock, and added to under the
 /// writer's, so that each thing gets one number.
 static REGISTRY: Registry = Registry {
-    nodes: AppendMap::new(),
+    nodes: Renewable::new(AppendMap::new()),
     scopes: AppendMap::new(),
     covers: AppendMap::new(),
     modules: AppendMap::new(),
-    keys: AppendMap::new(),
+    keys: Renewable::new(AppendMap::new()),
     threads: AppendMap::new(),
     permanent: PermanentModules::new(),
     writer: Lock::new(None),
 };
 
-/// Starts a journal at `path`, with what is known `about` the process, and its permanent modules.
-pub fn open(path: PathBuf, about: impl IntoIterator<Item = Record>) -> io::Result<()> {
+/// Keeps forks away from the writer, which a child goes on with.
+pub static FORKS: ForkGate = ForkGate::new();
+
+fn create(path: PathBuf, about: impl IntoIterator<Item = Record>) -> io::Result<JournalFile> {
     let (mut journal, losses) = JournalFile::create(path)?;
     health::keep_losses_in(losses);
     about.into_iter().try_for_each(|record| journal.append(&record))?;
-    let permanent = REGISTRY.permanent.read();
-    let count = permanent.len() as u32;
-    permanent.into_iter().try_for_each(|module| journal.append(&Record::Module(module)))?;
+    Ok(journal)
+}
+
+/// Starts a journal at `path`, with what is known `about` the process, and its permanent modules.
+pub fn open(path: PathBuf, about: impl IntoIterator<Item = Record>) -> io::Result<()> {
+    let mut writer = Writer::new(create(path, about)?);
+    let full = || io::Error::from(io::ErrorKind::StorageFull);
+    for module in REGISTRY.permanent.read() {
+        writer.add_module(module).ok_or_else(full)?;
+    }
     let ours = REGISTRY.permanent.locate(loader::our_address()).filter(|_| !IS_LIBRARY);
     if let Some((module @ 2.., _)) = ours {
-        journal.append(&Record::Hosted(Hosted { module }))?;
+        writer.write(&Record::Hosted(Hosted { module })).ok_or_else(full)?;
     }
-    REGISTRY.writer.with_timeout(|writer| writer.replace(Writer::new(journal, count)));
+    REGISTRY.writer.with_timeout(|place| place.replace(writer));
     Ok(())
+}
+
+/// Like [`open`], in a forked child.
+pub fn reopen(
+    restart: &Restart,
+    path: PathBuf,
+    about: impl IntoIterator<Item = Record>,
+) -> io::Result<()> {
+    REGISTRY.nodes.renew(restart, AppendMap::new());
+    REGISTRY.keys.renew(restart, AppendMap::new());
+    let journal = create(path, about)?;
+    let moved = REGISTRY.writer.with_timeout(|writer| Some(writer.as_mut()?.move_to(journal)));
+    moved.unwrap_or_else(|| Err(io::ErrorKind::NotFound.into()))
+}
+
+/// Whether no thread is writing.
+pub fn is_idle() -> bool {
+    REGISTRY.writer.is_free()
 }
 
 /// Takes the writer away for good.
@@ -73,7 +102,7 @@ pub fn close() -> Option<Writer> {
 
 /// Runs `work` under the writer's lock.
 pub fn with_writer<T>(work: impl FnOnce(&mut Writer) -> Option<T>) -> Option<T> {
-    REGISTRY.writer.with(|writer| work(writer.as_mut()?))
+    FORKS.pass(|| REGISTRY.writer.with(|writer| work(writer.as_mut()?)))
 }
 
 /// Like [`with_writer`], under the reentrancy guard and with a bounded wait.
@@ -90,7 +119,7 @@ pub fn admit(kind: Kind, message: &str) {
 
 /// For a record that can be done without: it is dropped if another thread is writing.
 pub fn write_if_free(record: &Record) {
-    REGISTRY.writer.with_if_free(|writer| writer.as_mut()?.write(record));
+    FORKS.pass(|| REGISTRY.writer.with_if_free(|writer| writer.as_mut()?.write(record)));
 }
 
 /// The number that `map` has for two words. `add` gives it on first sight.
@@ -209,6 +238,11 @@ pub fn frame_address(address: usize) -> Option<FrameAddress> {
     }
     let number = number(&REGISTRY.modules, (fingerprint, 0), |writer| writer.add_module(module))?;
     Some(FrameAddress::numbered(number, (address - bias) as u64))
+}
+
+#[cfg(all(retry_coverage_preload, target_arch = "x86_64"))]
+pub fn is_permanent(address: usize) -> bool {
+    REGISTRY.permanent.locate(address).is_some()
 }
 
 /// For an address in a permanent module: the segment with its unwind tables, and their index.

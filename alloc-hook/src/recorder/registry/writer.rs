@@ -1,7 +1,10 @@
 //! Giving out numbers, each as its record goes into the journal.
 
 use std::collections::HashMap;
+use std::io;
 use std::path::Path;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::fast::FixedState;
 
@@ -9,6 +12,7 @@ use super::journal_file::JournalFile;
 use super::tag::Cover;
 use crate::ambient::NameId;
 use crate::format::journal::{Key, Loss, Module, Node, NodeId, Record, Scope, Subject};
+use crate::preloaded::IS_LIBRARY;
 use crate::recorder::runtime::health;
 
 pub const KEY_BITS: u32 = 22;
@@ -31,20 +35,39 @@ pub struct Writer {
     keys: Vec<Key>,
     /// Numbered like keys. The journal has them only as parts of keys.
     covers: Vec<Cover>,
+    /// The records that a forked child's journal starts with.
+    bequest: Vec<u8>,
+}
+
+/// How many keys the ancestors of a forked child had. Written as its recording starts.
+static INHERITED_KEYS: AtomicU32 = AtomicU32::new(0);
+
+/// A block holds its key's number plus this, so that one from before a fork is told apart.
+#[inline(always)]
+pub fn inherited_keys() -> u32 {
+    if IS_LIBRARY { INHERITED_KEYS.load(Relaxed) } else { 0 }
 }
 
 impl Writer {
-    /// Over a journal that already lists this many modules.
-    pub(super) fn new(journal: JournalFile, modules: u32) -> Self {
+    pub(super) fn new(journal: JournalFile) -> Self {
         Self {
             journal,
             names: HashMap::default(),
             nodes: 0,
             scopes: 0,
-            modules,
+            modules: 0,
             keys: Vec::new(),
             covers: Vec::new(),
+            bequest: Vec::new(),
         }
+    }
+
+    /// Goes on in a forked child's journal, with no stacks and no keys.
+    pub(super) fn move_to(&mut self, mut journal: JournalFile) -> io::Result<()> {
+        journal.append_encoded(|bytes| bytes.extend(&self.bequest))?;
+        INHERITED_KEYS.fetch_add(self.keys.len() as u32, Relaxed);
+        (self.journal, self.nodes, self.keys) = (journal, 0, Vec::new());
+        Ok(())
     }
 
     pub fn path(&self) -> &Path {
@@ -60,6 +83,10 @@ impl Writer {
     }
 
     pub fn write(&mut self, record: &Record) -> Option<()> {
+        use Record::{Loop, Module, Name, Scope, Thread};
+        if IS_LIBRARY && matches!(record, Module(_) | Name(_) | Scope(_) | Loop(_) | Thread(_)) {
+            record.encode(&mut self.bequest);
+        }
         self.journal
             .append(record)
             .map_err(|error| health::journal_failed(self.path(), &error))
@@ -67,7 +94,7 @@ impl Writer {
     }
 
     pub(super) fn add_key(&mut self, key: Key) -> Option<u32> {
-        let id = next(self.keys.len() as u32, 1 << KEY_BITS)?;
+        let id = next(self.keys.len() as u32, (1 << KEY_BITS) - inherited_keys())?;
         health::stop_if_full(self.keys.try_reserve(1))?;
         self.write(&Record::Key(key))?;
         self.keys.push(key);

@@ -14,10 +14,7 @@ use crate::recorder::sys::process;
 
 /// What has gone wrong so far.
 struct Health {
-    /// The losses in the journal's header.
-    losses: OnceLock<&'static AtomicU16>,
-    /// Those from before there was a journal.
-    early_losses: AtomicU16,
+    losses: Losses,
     has_warned: AtomicBool,
     /// The file that was stderr at the start.
     stderr: OnceLock<Option<(libc::dev_t, libc::ino_t)>>,
@@ -26,10 +23,24 @@ struct Health {
     is_original: OnceLock<Option<&'static AtomicBool>>,
 }
 
+/// A list that ends in the header of the newest journal, as a forked child gets one of its own.
+struct Losses {
+    flags: &'static AtomicU16,
+    next: OnceLock<&'static Losses>,
+}
+
+impl Losses {
+    fn last(&self) -> &Self {
+        self.next.get().map_or(self, |next| next.last())
+    }
+}
+
+/// Those from before there was a journal.
+static EARLY_LOSSES: AtomicU16 = AtomicU16::new(0);
+
 /// Lasts as long as the process. It takes no lock, so it can be told of a fault under any.
 static HEALTH: Health = Health {
-    losses: OnceLock::new(),
-    early_losses: AtomicU16::new(0),
+    losses: Losses { flags: &EARLY_LOSSES, next: OnceLock::new() },
     has_warned: AtomicBool::new(false),
     stderr: OnceLock::new(),
     is_forked_child: AtomicBool::new(false),
@@ -54,11 +65,16 @@ pub fn warn(message: fmt::Arguments<'_>) {
 
 pub fn mark(loss: Loss) {
     let twice = u16::from_ne_bytes([loss as u8; 2]);
-    HEALTH.losses.get().copied().unwrap_or(&HEALTH.early_losses).fetch_or(twice, Relaxed);
+    HEALTH.losses.last().flags.fetch_or(twice, Relaxed);
 }
 
 pub fn keep_losses_in(flags: &'static AtomicU16) {
-    HEALTH.losses.get_or_init(|| flags).fetch_or(HEALTH.early_losses.load(Relaxed), Relaxed);
+    HEALTH
+        .losses
+        .last()
+        .next
+        .get_or_init(|| Box::leak(Box::new(Losses { flags, next: OnceLock::new() })));
+    flags.fetch_or(EARLY_LOSSES.load(Relaxed), Relaxed);
 }
 
 pub fn stop(loss: Loss, cause: fmt::Arguments<'_>) {
@@ -90,6 +106,13 @@ pub extern "C" fn forked_child() {
     HEALTH.is_forked_child.store(true, Relaxed);
 }
 
+/// The child has a journal and locks of its own now.
+pub fn adopt() {
+    HEALTH.is_original.get().and_then(|it| it.map(|it| it.store(true, Relaxed)));
+    HEALTH.is_forked_child.store(false, Relaxed);
+}
+
+/// Whether this is a child that still shares its parent's journal.
 pub fn is_forked_child() -> bool {
     // After `_Fork` or a raw `clone`, the first sign is that the child has something new to record.
     if HEALTH.is_original.get().is_some_and(|it| it.is_some_and(|it| !it.load(Relaxed)))
@@ -104,7 +127,8 @@ pub fn is_forked_child() -> bool {
 /// An allocation was made at this scope depth after recording had stopped.
 #[cold]
 pub fn unrecorded(depth: u32) {
-    if depth == 0 && is_forked_child() {
+    // One in a scope is no hole, but an experiment that could not refuse it proves nothing.
+    if (depth == 0 || mode::get().may_refuse()) && is_forked_child() {
         mark(Loss::ForkedChild);
     }
 }

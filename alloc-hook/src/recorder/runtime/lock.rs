@@ -30,6 +30,10 @@ impl<T> Lock<T> {
         taken
     }
 
+    pub fn is_free(&self) -> bool {
+        self.0.try_lock().is_ok()
+    }
+
     /// Like [`Self::with`], but gives up instead of waiting.
     pub fn with_if_free<R>(&self, work: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
         guard::run_locking(|| work(&mut *self.0.try_lock().ok()?))

@@ -6,7 +6,9 @@ pub mod health;
 mod lock;
 pub mod mode;
 pub mod own_memory;
+mod renewable;
 pub mod settings;
 pub mod variables;
 
 pub use lock::Lock;
+pub use renewable::Renewable;

@@ -15,12 +15,14 @@ const FORWARDING: u32 = 16;
 /// That library counts the calls of `malloc`, so it need not be told of the requests that go there,
 /// and their blocks carry no trailer. Never changes once decided.
 const MALLOC_IS_COUNTED: u32 = 32;
+/// This is a forked child, whose own recording has yet to start.
+const FORKED: u32 = 64;
 /// That library may want a request to fail.
-const LIBRARY_REFUSES: u32 = 64;
-const INJECTING: u32 = 128;
-const LIMITED: u32 = 256;
+const LIBRARY_REFUSES: u32 = 128;
+const INJECTING: u32 = 256;
+const LIMITED: u32 = 512;
 /// The bits from here up count the open trackers.
-const ONE_TRACKER: u32 = 512;
+const ONE_TRACKER: u32 = 1024;
 
 /// Decided by the first allocation. Afterwards recording can stop, and trackers come and go. It
 /// takes no lock.
@@ -90,6 +92,26 @@ pub fn decide_to_forward(how: Forwarding) -> bool {
 
 pub fn started(recording: bool) {
     MODE.fetch_xor(if recording { STARTING | RECORDING } else { STARTING }, Release);
+}
+
+/// In a new child: whether the parent's recording can go on here. If so, the mode is unsettled.
+pub fn forked() -> bool {
+    let fork = |mode| (mode & (RECORDING | FORKED) != 0).then_some(mode & !RECORDING | FORKED);
+    MODE.fetch_update(AcqRel, Acquire, fork).is_ok()
+}
+
+/// Held by the one thread that starts a forked child's recording.
+pub struct Restart(());
+
+pub fn restart() -> Option<Restart> {
+    let begin = |mode| (mode & FORKED != 0).then_some(mode ^ (FORKED | STARTING));
+    MODE.fetch_update(AcqRel, Acquire, begin).ok().map(|_| Restart(()))
+}
+
+impl Restart {
+    pub fn end(self, recording: bool) {
+        started(recording);
+    }
 }
 
 /// Stops recording. True if it was on.
@@ -173,11 +195,16 @@ impl Mode {
 
     #[inline(always)]
     pub fn is_settled(self) -> bool {
-        self.0 & (UNDECIDED | STARTING) == 0
+        self.0 & (UNDECIDED | STARTING | FORKED) == 0
     }
 
     pub fn is_undecided(self) -> bool {
         self.0 & UNDECIDED != 0
+    }
+
+    #[inline(always)]
+    pub fn is_forked(self) -> bool {
+        self.0 & FORKED != 0
     }
 
     pub fn is_starting(self) -> bool {

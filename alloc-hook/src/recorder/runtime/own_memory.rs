@@ -46,6 +46,10 @@ pub fn avoid_malloc(avoids: bool) {
     AVOIDS_MALLOC.set(avoids);
 }
 
+pub fn avoids_malloc() -> bool {
+    AVOIDS_MALLOC.get()
+}
+
 pub struct OwnMemory;
 
 #[cfg(retry_coverage_preload)]

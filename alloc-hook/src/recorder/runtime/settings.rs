@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::time::Instant;
 
 use super::health;
@@ -42,17 +42,19 @@ pub struct Settings {
     /// Whether test code's memory is left out of the limit.
     pub exempts_tests: bool,
     started: Instant,
-    pid: u32,
 }
 
 struct Stored {
     all: OnceLock<Settings>,
     /// Apart from the rest because every allocation reads it.
     min_size: AtomicUsize,
+    /// The process that the journal is of.
+    pid: AtomicU32,
 }
 
 /// Written once, by the thread that starts the recorder, and read without a lock.
-static SETTINGS: Stored = Stored { all: OnceLock::new(), min_size: AtomicUsize::new(0) };
+static SETTINGS: Stored =
+    Stored { all: OnceLock::new(), min_size: AtomicUsize::new(0), pid: AtomicU32::new(0) };
 
 /// Does not allocate.
 pub fn asks_for_recording() -> bool {
@@ -74,9 +76,14 @@ pub fn started() -> Option<Instant> {
     Some(SETTINGS.all.get()?.started)
 }
 
-/// Whether the settings were read by this very process.
+/// Whether the recording is of this very process.
 pub fn is_own_process() -> bool {
-    SETTINGS.all.get().is_some_and(|it| it.pid == std::process::id())
+    SETTINGS.pid.load(Relaxed) == std::process::id()
+}
+
+/// Makes it so.
+pub fn adopt() {
+    SETTINGS.pid.store(std::process::id(), Relaxed);
 }
 
 pub fn micros_since_start() -> u64 {
@@ -84,6 +91,7 @@ pub fn micros_since_start() -> u64 {
 }
 
 fn read() -> Settings {
+    adopt();
     SETTINGS.min_size.store(read_min_size(), Relaxed);
     let limit = text(LIMIT).map(|text| {
         text.parse().map_err(|expected| {
@@ -104,7 +112,6 @@ fn read() -> Settings {
         bad_limit,
         exempts_tests: text(EXEMPT_TESTS).is_some(),
         started: Instant::now(),
-        pid: std::process::id(),
     }
 }
 

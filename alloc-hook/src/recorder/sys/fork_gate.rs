@@ -1,11 +1,17 @@
 //! Keeping a stretch of code and `fork` from overlapping.
 
+use std::cell::Cell;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 /// Neither side waits longer than this, as it may hold a lock that the other needs.
 const TIMEOUT: Duration = Duration::from_millis(200);
+
+thread_local! {
+    /// The program's own fork handlers may allocate, and must not wait for their own fork.
+    static IS_FORKING: Cell<bool> = const { Cell::new(false) };
+}
 
 pub struct ForkGate {
     inside: AtomicU32,
@@ -18,9 +24,9 @@ impl ForkGate {
     }
 
     /// `work` must not unwind.
-    pub fn pass(&self, work: impl FnOnce()) {
+    pub fn pass<T>(&self, work: impl FnOnce() -> T) -> T {
         self.inside.fetch_add(1, SeqCst);
-        while self.forking.load(SeqCst) != 0 {
+        while self.forking.load(SeqCst) != 0 && !IS_FORKING.get() {
             self.inside.fetch_sub(1, SeqCst);
             let has_opened = wait_for_zero(&self.forking);
             self.inside.fetch_add(1, SeqCst);
@@ -28,19 +34,29 @@ impl ForkGate {
                 break;
             }
         }
-        work();
+        let output = work();
         self.inside.fetch_sub(1, SeqCst);
+        output
     }
 
     /// Just before a fork.
     pub fn close(&self) {
+        IS_FORKING.set(true);
         self.forking.fetch_add(1, SeqCst);
         wait_for_zero(&self.inside);
     }
 
-    /// Just after it, in both processes.
+    /// Just after it, in the parent.
     pub fn open(&self) {
+        IS_FORKING.set(false);
         self.forking.fetch_sub(1, SeqCst);
+    }
+
+    /// The child has none of the other threads that were counted.
+    pub fn open_in_child(&self) {
+        IS_FORKING.set(false);
+        self.forking.store(0, SeqCst);
+        self.inside.store(0, SeqCst);
     }
 }
 

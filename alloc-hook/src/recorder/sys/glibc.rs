@@ -5,6 +5,7 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::{CStr, CString, c_void};
 use std::path::PathBuf;
 use std::ptr;
+use std::sync::OnceLock;
 
 use object::NativeEndian;
 use object::elf::SHT_DYNSYM;
@@ -65,6 +66,26 @@ pub fn next(name: &CStr) -> *mut c_void {
     unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }
 }
 
+/// Like [`next`], for a function that may be missing.
+pub fn optional(name: &CStr) -> *mut c_void {
+    let address = next(name);
+    clear_dlerror();
+    address
+}
+
+/// Unset before glibc 2.33.
+pub static MALLINFO2: OnceLock<extern "C" fn() -> libc::mallinfo2> = OnceLock::new();
+
+pub fn find_mallinfo2() -> Option<()> {
+    // SAFETY: the address is null, or that of a function of this type.
+    let found = unsafe {
+        std::mem::transmute::<*mut c_void, Option<extern "C" fn() -> libc::mallinfo2>>(next(
+            c"mallinfo2",
+        ))
+    };
+    MALLINFO2.set(found?).ok()
+}
+
 /// An older glibc lacks some of the functions that we look up.
 pub fn clear_dlerror() {
     // SAFETY: it has no preconditions. The second call frees the message.
@@ -73,11 +94,7 @@ pub fn clear_dlerror() {
 
 /// Like [`next`], in the version that the module which has called this library was linked with.
 pub fn as_caller_links(name: &str) -> Option<*mut c_void> {
-    let (ours, mut caller) = (loader::holding(loader::our_address(), |it| it.span())?, 0);
-    unwinder::trace(&mut |frame| {
-        caller = frame.address;
-        ours.contains(&caller)
-    });
+    let caller = unwinder::caller_of_library()?;
     let bytes = file::map_binary(&loader::holding(caller, |it| it.readable_path())?).ok()?;
     let (bytes, endian) = (&*bytes, NativeEndian::default());
     let sections = ElfHeader::parse(bytes).ok()?.sections(endian, bytes).ok()?;

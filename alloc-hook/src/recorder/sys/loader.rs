@@ -13,7 +13,7 @@ use object::NativeEndian;
 use object::read::elf::NoteIterator;
 
 use super::fork_gate::ForkGate;
-use super::process::{OWN_BINARY, registered};
+use super::process::{OWN_BINARY, call_around_fork};
 use super::{find_object, loader_lock, own_library, stack};
 use crate::format::journal::Module;
 use crate::format::loading::ElfHeader;
@@ -176,8 +176,10 @@ pub fn keep_forks_out() -> io::Result<()> {
     extern "C" fn open() {
         LOADER.gate.open();
     }
-    // SAFETY: the handlers are safe functions.
-    registered(unsafe { libc::pthread_atfork(Some(close), Some(open), Some(open)) })
+    extern "C" fn open_in_child() {
+        LOADER.gate.open_in_child();
+    }
+    call_around_fork(close, open, open_in_child)
 }
 
 const KNOWN: u64 = 1 << 63;

@@ -7,16 +7,20 @@
 pub mod ancestors;
 pub mod file;
 mod find_object;
-mod fork_gate;
+pub mod fork_gate;
 #[cfg(retry_coverage_preload)]
 pub mod glibc;
 pub mod loader;
 mod loader_lock;
 pub mod own_library;
+pub mod pages;
 pub mod peek;
 pub mod process;
+#[cfg(retry_coverage_preload)]
+pub mod registered_frames;
 pub mod signals;
 pub mod stack;
+pub mod symbol_table;
 pub mod thread;
 pub mod unwinder;
 pub mod worker;

@@ -116,6 +116,15 @@ pub fn call_in_forked_child(handler: extern "C" fn()) -> io::Result<()> {
     registered(unsafe { libc::pthread_atfork(None, None, Some(handler)) })
 }
 
+pub fn call_around_fork(
+    before: extern "C" fn(),
+    in_parent: extern "C" fn(),
+    in_child: extern "C" fn(),
+) -> io::Result<()> {
+    // SAFETY: the handlers are safe functions.
+    registered(unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) })
+}
+
 pub(super) fn registered(code: c_int) -> io::Result<()> {
     if code == 0 {
         Ok(())

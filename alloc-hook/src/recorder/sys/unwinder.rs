@@ -34,10 +34,24 @@ pub fn trace(mut visit: Visit<'_>) {
         // Anything but zero ends the walk.
         (!goes_on).into()
     }
-    super::loader::unwinding(&mut || {
-        // SAFETY: `visit` outlives the call.
-        unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
+    // SAFETY: `visit` outlives the call.
+    let mut walk = || _ = unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
+    #[cfg(retry_coverage_preload)]
+    let mut walk = || super::registered_frames::walking(&mut walk);
+    super::loader::unwinding(&mut walk);
+}
+
+/// The return address of the call that entered the preload library.
+#[cfg(retry_coverage_preload)]
+pub fn caller_of_library() -> Option<usize> {
+    use super::loader;
+
+    let (ours, mut caller) = (loader::holding(loader::our_address(), |it| it.span())?, 0);
+    trace(&mut |frame| {
+        caller = frame.address;
+        ours.contains(&caller)
     });
+    Some(caller)
 }
 
 /// Whether one of the nearest callers is a signal handler.

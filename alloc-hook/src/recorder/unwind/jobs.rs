@@ -9,14 +9,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use object::NativeEndian;
-use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
-use object::read::elf::{FileHeader, SectionHeader, Sym};
+use object::read::elf::Sym;
 
 use super::side_stack;
-use crate::format::loading::ElfHeader;
 use crate::format::runtimes::JOB_STARTS;
 use crate::recorder::collections::AppendMap;
-use crate::recorder::runtime::{Lock, guard};
+use crate::recorder::runtime::mode::Restart;
+use crate::recorder::runtime::{Lock, Renewable, guard};
+use crate::recorder::sys::symbol_table::SymbolTable;
 use crate::recorder::sys::{file, loader};
 
 /// How far into a symbol its own module may start. What comes later is a generic argument.
@@ -38,7 +38,15 @@ struct Jobs {
 }
 
 /// Lasts as long as the process. An address that was seen before takes no lock.
-static JOBS: Jobs = Jobs { by_address: AppendMap::new(), by_module: Lock::new(Vec::new()) };
+static JOBS: Renewable<Jobs> = Renewable::new(fresh());
+
+const fn fresh() -> Jobs {
+    Jobs { by_address: AppendMap::new(), by_module: Lock::new(Vec::new()) }
+}
+
+pub fn renew(restart: &Restart) {
+    JOBS.renew(restart, fresh());
+}
 
 const YES: NonZeroU64 = NonZeroU64::MAX;
 const NO: NonZeroU64 = NonZeroU64::MIN;
@@ -83,14 +91,9 @@ fn functions(module: Module) -> Option<Functions> {
     })
 }
 
-#[allow(clippy::useless_conversion, reason = "a word of ELF may have 32 bits")]
 fn search(bytes: &[u8]) -> Option<Vec<Range<u64>>> {
-    let endian = NativeEndian::default();
-    let sections = ElfHeader::parse(bytes).ok()?.sections(endian, bytes).ok()?;
-    let tables = [SHT_SYMTAB, SHT_DYNSYM].into_iter();
-    let mut tables = tables.filter_map(|kind| sections.symbols(endian, bytes, kind).ok());
-    let table = tables.find(|table| !table.is_empty())?;
-    let names = sections.section(table.string_section()).ok()?.data(endian, bytes).ok()?;
+    let (SymbolTable { symbols, names }, endian) =
+        (SymbolTable::of(bytes)?, NativeEndian::default());
     let mut wanted = Vec::new();
     // One pass over the names for each library, since that is where the time goes.
     for starts in JOB_STARTS.chunk_by(|a, b| library(a.0) == library(b.0)) {
@@ -110,13 +113,10 @@ fn search(bytes: &[u8]) -> Option<Vec<Range<u64>>> {
         }
     }
     wanted.sort_unstable();
-    let symbols = if wanted.is_empty() { &[] } else { table.symbols() };
+    let symbols = if wanted.is_empty() { &[] } else { symbols };
     let is_wanted = |name: u32| wanted.binary_search(&(name as usize)).is_ok();
-    let extents = symbols.iter().filter(|it| is_wanted(it.st_name(endian))).map(|symbol| {
-        let (start, size): (u64, u64) =
-            (Sym::st_value(symbol, endian).into(), Sym::st_size(symbol, endian).into());
-        start..start.saturating_add(size)
-    });
+    let extents =
+        symbols.iter().filter(|it| is_wanted(it.st_name(endian))).map(SymbolTable::extent);
     Some(extents.collect())
 }
 

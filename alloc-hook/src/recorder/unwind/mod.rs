@@ -13,13 +13,21 @@ mod tuned;
 #[cfg(retry_coverage_preload)]
 pub use entries::{Unmarked, replace_unmarked, unmarked};
 pub use portable::{interrupted_addresses, return_addresses};
-pub use tuned::{choose, notes};
+pub use tuned::{choose, forget_last_stack, notes};
 
 use super::registry::{self, KeyId, Tag};
-use super::runtime::{guard, mode};
+use super::runtime::guard;
+use super::runtime::mode::{self, Restart};
 
 /// The most frames kept of one stack. Outer ones are replaced by a mark.
 const MOST_FRAMES: usize = 1024;
+
+/// Forgets what a forked child's parent had learned.
+pub fn renew(restart: &Restart) {
+    tuned::renew(restart);
+    jobs::renew(restart);
+    side_stack::renew(restart);
+}
 
 /// `None` also if the thread's state, and so the tag, was stale. That state is then put right.
 #[inline(always)]

@@ -148,7 +148,7 @@ fn resident_row(journal: &Journal) -> Option<Row<'_>> {
     let host = journal.timelines.iter().find(|it| it.kind == Kind::Host).map(timeline_row);
     let host = host.unwrap_or_else(|| Row::event(Status::Timeline, ""));
     let points = Vec::from_iter(samples.iter().map(|at| format!("{}/{}", at.micros, at.bytes)));
-    let numbers = Numbers { most_bytes: Some(*peak), ..host.numbers };
+    let numbers = Numbers { most_bytes: Some(*peak), max_bytes: journal.anonymous, ..host.numbers };
     let package = &journal.process.package;
     Some(Row { numbers, package, ..Row::event(Status::Resident, points.join(" ")) })
 }

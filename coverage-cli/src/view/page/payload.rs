@@ -37,7 +37,7 @@ pub struct Payload<'a> {
     has_reservations: bool,
     has_killed_process: bool,
     /// A figure, and the rest of its sentence.
-    resident: Option<(String, &'static str)>,
+    resident: Option<(String, String)>,
     gap_holders: Vec<GapHolder<'a>>,
     cards: Vec<Card<'a>>,
     audits: Vec<AuditRow>,

@@ -70,8 +70,8 @@ fn a_malloc_in_the_program_or_in_a_library_is_named() {
 
 #[test]
 fn an_allocator_under_its_own_name_is_named() {
-    let source = "char arena[64];\nvoid *mi_malloc(int size) { return arena + size; }\n\
-        int main(void) { return !mi_malloc(8); }\n";
+    let source = "char arena[64];\nvoid *rpmalloc(int size) { return arena + size; }\n\
+        int main(void) { return !rpmalloc(8); }\n";
     let run = c_project(source).cli("run --preload -- ./app").exits(4);
     run.tells("app has an allocator of its own").tells("CoverageAlloc::new");
 }
@@ -146,7 +146,6 @@ fn each_way_to_start_a_child_or_load_a_library_unseen_is_named() {
             case 'f': if (!fork()) _exit(fexecve(open("bin/kid", O_RDONLY), kid, none)); break;
             case 'u': if (!fork()) _exit(setuid(65534) || execl("/bin/sh", "sh", "-c", "", NULL)); break;
             case 'a': if (!vfork()) execveat(open("bin", O_RDONLY), "kid", kid, none, 0), _exit(1); break;
-            case 'd': if (!fork()) usleep(200000), free(malloc(9)); return 0;
             case 'r': if (!_Fork()) free(malloc(9)), _exit(0); break;
             case 'c':
                 posix_spawn_file_actions_init(&actions);
@@ -167,7 +166,6 @@ fn each_way_to_start_a_child_or_load_a_library_unseen_is_named() {
         ("a", kid),
         ("c", kid),
         ("m", "libm.so.6 was loaded with dlmopen"),
-        ("d", "a forked child allocated"),
         ("r", "a forked child allocated"),
     ];
     let is_root = std::fs::metadata(sandbox.path("app")).unwrap().uid() == 0;

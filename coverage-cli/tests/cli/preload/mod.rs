@@ -1,12 +1,16 @@
 //! The preload library, on programs in C, C++ and Rust that are compiled for each test.
 
+#[cfg(target_arch = "x86_64")]
+mod allocators;
 mod blind;
 mod children;
 mod endings;
+mod forks;
 mod hazards;
 mod injection;
 mod invisible;
 mod jumps;
+mod mappings;
 mod names;
 mod programs;
 mod rust;

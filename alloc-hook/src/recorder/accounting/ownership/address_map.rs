@@ -14,11 +14,18 @@ impl AddressMap {
         Self(Lock::new(HashMap::with_hasher(FixedState::with_seed(0))))
     }
 
-    pub fn insert(&self, address: usize, owner: Option<Owner>, size: usize) {
-        self.0.with(|blocks| {
+    /// Gives the block that had the address until now.
+    pub fn insert(
+        &self,
+        address: usize,
+        owner: Option<Owner>,
+        size: usize,
+    ) -> Option<(Option<Owner>, usize)> {
+        let (owner, size) = self.0.with(|blocks| {
             health::stop_if_full(blocks.try_reserve(1))?;
             blocks.insert(address, (Owner::pack(owner), size))
-        });
+        })?;
+        Some((Owner::unpack(owner), size))
     }
 
     /// `None` if the address is not live.

@@ -7,6 +7,8 @@
 mod address_map;
 #[cfg(retry_coverage_preload)]
 mod footer;
+#[cfg(retry_coverage_preload)]
+pub mod mapped;
 mod owner;
 pub mod trailer;
 

@@ -1,7 +1,8 @@
 //! A block's owner, and its form as one word.
 
 use crate::ambient::NameId;
-use crate::recorder::registry::{KEY_BITS, KeyId, NAME_BITS};
+use crate::preloaded::IS_LIBRARY;
+use crate::recorder::registry::{KEY_BITS, KeyId, NAME_BITS, inherited_keys};
 
 const OWNER_BITS: u32 = KEY_BITS + NAME_BITS;
 
@@ -22,7 +23,9 @@ impl Owner {
     pub(super) fn pack(owner: Option<Self>) -> u64 {
         match owner {
             Some(Self { key, label }) => {
-                OWNED << OWNER_BITS | u64::from(label.0) << KEY_BITS | u64::from(key.0)
+                OWNED << OWNER_BITS
+                    | u64::from(label.0) << KEY_BITS
+                    | u64::from(key.0 + inherited_keys())
             }
             None => 0,
         }
@@ -30,11 +33,12 @@ impl Owner {
 
     #[inline(always)]
     pub(super) fn unpack(word: u64) -> Option<Self> {
-        if word >> OWNER_BITS != OWNED {
+        let (key, inherited) = (word as u32 & ((1 << KEY_BITS) - 1), inherited_keys());
+        if word >> OWNER_BITS != OWNED || IS_LIBRARY && key <= inherited {
             return None;
         }
         Some(Self {
-            key: KeyId(word as u32 & ((1 << KEY_BITS) - 1)),
+            key: KeyId(key - inherited),
             label: NameId((word >> KEY_BITS) as u32 & ((1 << NAME_BITS) - 1)),
         })
     }

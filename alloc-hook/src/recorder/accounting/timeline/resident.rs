@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::spans::Timeline;
 use crate::format::journal::{Residency, Resident};
+use crate::recorder::accounting::books::Books;
 use crate::recorder::runtime::{guard, settings};
 use crate::recorder::sys::process::memory_status;
 
@@ -14,17 +15,19 @@ const PAUSE_MICROS: u64 = 2000;
 pub struct ResidentMemory {
     timeline: Timeline<Resident>,
     next_micros: AtomicU64,
+    pub books: Books,
 }
 
 impl ResidentMemory {
     pub const fn new() -> Self {
-        Self { timeline: Timeline::new(), next_micros: AtomicU64::new(0) }
+        Self { timeline: Timeline::new(), next_micros: AtomicU64::new(0), books: Books::new() }
     }
 
     pub fn sample_if_due(&self, micros: u64) {
         if micros >= self.next_micros.load(Relaxed) {
             self.next_micros.store(micros + PAUSE_MICROS.max(micros >> 10), Relaxed);
             self.sample();
+            self.books.sample();
         }
     }
 

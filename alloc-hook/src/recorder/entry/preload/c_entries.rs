@@ -115,6 +115,8 @@ mod jumps {
         if guard::is_set() {
             health::mark(Loss::Missed);
         }
+        // A pool that runs out may leave by a jump.
+        Ambient::set_muted(false);
         let age = |number| COUNT.get().wrapping_sub(number);
         // SAFETY: `set` has written it.
         let is_later = |it: &Unmarked| age(it.number) < age(unsafe { padding(call).read() });

@@ -52,9 +52,10 @@ unsafe extern "C" fn retry_coverage_1_enter_scope(saved: &mut Saved, place: *con
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn retry_coverage_1_enter_label(saved: &mut Saved, name: *const c_char) {
+    let outside = current();
     // SAFETY: the header asks for a string.
     let label = registry::intern(&unsafe { text(name) }.get());
-    enter(saved, Ambient { label, ..current() }, false);
+    enter(saved, Ambient { label, ..outside }, false);
 }
 
 #[unsafe(no_mangle)]

@@ -3,7 +3,6 @@
 //! C++'s `new` and `delete` call these, and so does `reallocarray`. Leaving those to their own
 //! libraries keeps `new_handler` and `std::bad_alloc` exactly as they were.
 
-use std::arch::asm;
 use std::ffi::c_int;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,9 +15,10 @@ use crate::preloaded::Ask;
 use crate::recorder::accounting::charge::{self, Request};
 use crate::recorder::accounting::ownership::{Footer, Owner};
 use crate::recorder::accounting::{MOST_BYTES, fast_path, thread};
+use crate::recorder::lifecycle;
 use crate::recorder::probes::refusal;
 use crate::recorder::runtime::{guard, mode};
-use crate::recorder::sys::{loader, process};
+use crate::recorder::sys::{loader, pages, process};
 
 /// Exports functions whose names stand in stacks, as the call that allocated.
 macro_rules! named_in_stacks {
@@ -29,11 +29,12 @@ macro_rules! named_in_stacks {
             let output = body();
             // SAFETY: it is only a comment. It keeps the function from ending in a jump, which
             // would leave no frame, and from being merged with another.
-            unsafe { asm!(concat!("/* ", stringify!($name), " */"), options(nomem, nostack, preserves_flags)) };
+            unsafe { std::arch::asm!(concat!("/* ", stringify!($name), " */"), options(nomem, nostack, preserves_flags)) };
             output
         }
     )*};
 }
+pub(super) use named_in_stacks;
 
 named_in_stacks! {
     fn malloc(size: usize) -> *mut u8 {
@@ -63,10 +64,8 @@ named_in_stacks! {
     }
 
     fn pvalloc(size: usize) -> *mut u8 {
-        // SAFETY: neither call has preconditions.
-        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-        let size = size.checked_next_multiple_of(page).unwrap_or(usize::MAX);
-        // SAFETY: as above.
+        let size = size.checked_next_multiple_of(pages::page_size()).unwrap_or(usize::MAX);
+        // SAFETY: any size may be asked for.
         allocate(size, |size| unsafe { next::valloc(size) })
     }
 
@@ -154,7 +153,7 @@ fn is_charged() -> bool {
 }
 
 #[inline(always)]
-fn is_refused(size: usize, growth: usize) -> bool {
+pub fn is_refused(size: usize, growth: usize) -> bool {
     let is_refused = mode::get().may_refuse()
         && refusal::of_heap(Ask::of_heap(size.min(MOST_BYTES), growth.min(MOST_BYTES)));
     if is_refused {
@@ -192,6 +191,7 @@ pub fn charge_request(size: usize, growth: usize, granted: bool) -> Option<Owner
     let charged = if is_routine { fast_path::request(size, growth) } else { Err(None) };
     charged.map_or_else(
         |key| {
+            lifecycle::resume();
             // Rust's allocator is never asked for more.
             let [size, growth] = [size, growth].map(|bytes| bytes.min(isize::MAX as usize));
             charge::allocated(Request { kind: Kind::Host, size, growth, granted }, key)

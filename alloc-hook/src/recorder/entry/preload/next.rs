@@ -55,6 +55,11 @@ next! {
     valloc(size: usize) -> *mut u8, else ptr::null_mut();
     free(block: *mut u8) -> (), else ();
     malloc_usable_size(block: *mut u8) -> usize, else 0;
+    mmap(hint: usize, bytes: usize, access: c_int, flags: c_int, file: c_int, offset: libc::off_t) -> usize, else usize::MAX;
+    mmap64(hint: usize, bytes: usize, access: c_int, flags: c_int, file: c_int, offset: i64) -> usize, else usize::MAX;
+    mremap(start: usize, old_bytes: usize, bytes: usize, flags: c_int, to: usize) -> usize, else usize::MAX;
+    munmap(start: usize, bytes: usize) -> c_int, else -1;
+    madvise(start: usize, bytes: usize, advice: c_int) -> c_int, else -1;
     setenv(name: *const c_char, value: *const c_char, overwrite: c_int) -> c_int, else -1;
     unsetenv(name: *const c_char) -> c_int, else -1;
     execve(path: *const c_char, words: Strings, variables: Strings) -> c_int, else -1;

@@ -11,9 +11,9 @@ use crate::recorder::accounting::ownership::Trailer;
 use crate::recorder::accounting::{self, is_counted, thread};
 use crate::recorder::entry::{blocks, external};
 use crate::recorder::probes::refusal;
-use crate::recorder::registry;
 use crate::recorder::runtime::{guard, mode};
 use crate::recorder::sys::loader;
+use crate::recorder::{lifecycle, registry};
 use crate::{Kind, ambient};
 
 #[unsafe(no_mangle)]
@@ -57,6 +57,7 @@ extern "C" fn settle() {
 }
 
 extern "C" fn intern(name: Text<'_>) -> u32 {
+    lifecycle::resume();
     registry::intern(&name.get()).0
 }
 
@@ -76,6 +77,7 @@ extern "C" fn block(event: BlockEvent, kind: Kind, address: usize, size: usize) 
 }
 
 extern "C" fn reservation(change: Reservation, kind: Kind, consumer: Text<'_>, bytes: usize) {
+    lifecycle::resume();
     accounting::reservation(change, kind, &consumer.get(), bytes);
 }
 
@@ -92,6 +94,7 @@ extern "C" fn live_bytes() -> usize {
 }
 
 extern "C" fn refuses(ask: Ask) -> bool {
+    lifecycle::resume();
     refusal::check(ask).is_err()
 }
 

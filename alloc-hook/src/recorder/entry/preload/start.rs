@@ -14,7 +14,7 @@ use crate::format::variables::{self, DEFER, LEAVE_OUT};
 use crate::recorder::entry::cuda;
 use crate::recorder::runtime::mode::{self, Mode};
 use crate::recorder::runtime::{guard, settings};
-use crate::recorder::sys::{glibc, loader, process};
+use crate::recorder::sys::{glibc, loader, process, registered_frames};
 use crate::recorder::{lifecycle, registry};
 
 #[used]
@@ -49,6 +49,7 @@ extern "C" fn loaded() {
 /// The mode, once it is decided.
 #[cold]
 pub fn settle() -> Mode {
+    lifecycle::resume();
     if mode::get().is_settled() || guard::is_set() || !glibc::has_environment() {
         return mode::get();
     }
@@ -60,6 +61,9 @@ pub fn settle() -> Mode {
         guard::run(|| process::call_at_exit(admit_missing_capture).ok());
         glibc::call_at_quick_exit(lifecycle::at_exit);
         super::environment::start();
+        guard::run(|| registered_frames::use_libgcc(glibc::optional(c"_Unwind_Find_FDE")));
+        // Another `malloc` may stand in for it too, and call `mmap` under the locks that it takes.
+        guard::run(|| PRELOAD.has_footers.load(Relaxed).then(glibc::find_mallinfo2));
     }
     mode::get()
 }
@@ -99,10 +103,12 @@ fn admit_another_malloc() {
         let name = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
         let program = name(&std::env::current_exe().ok()?);
         PRELOAD.was_reached.store(false, Relaxed);
+        PRELOAD.patch_was_reached.store(false, Relaxed);
         glibc::call_malloc();
         match other_malloc() {
+            _ if PRELOAD.patch_was_reached.load(Relaxed) => None,
             _ if !PRELOAD.was_reached.load(Relaxed) => Some(format!(
-                "{program} has a malloc of its own, such as jemalloc's or mimalloc's, which \
+                "{program} has a malloc of its own, which \
                  cannot be recorded; link it with the system's malloc"
             )),
             Some(library) => Some(format!(

@@ -26,6 +26,10 @@ thread_local! {
     static LAST: Last = const { Last { link: Cell::new(None), misses: Cell::new(0) } };
 }
 
+pub fn forget_last_stack() {
+    LAST.with(|last| last.link.set(None));
+}
+
 /// The whole trail that is expected next.
 #[inline(always)]
 pub fn expected() -> Option<usize> {

@@ -35,9 +35,11 @@ use crate::ambient::Ambient;
 use crate::format::journal::{NodeId, Note};
 use crate::recorder::collections::{CHUNK, SparseArray, TrailIndex};
 use crate::recorder::registry::{self, FrameAddress, KeyId, Tag};
+use crate::recorder::runtime::mode::Restart;
 use crate::recorder::runtime::settings::Unwinder;
-use crate::recorder::runtime::{guard, health};
+use crate::recorder::runtime::{Renewable, guard, health};
 use crate::recorder::sys::loader;
+pub use guess::forget_last_stack;
 use rule_cache::{Reach, RuleCache};
 use search::{End, Found, Memo, search, search_from};
 use verify::Comparisons;
@@ -75,12 +77,23 @@ impl Default for Known {
 
 /// Trails and rules last as long as the process, and are read without a lock. Each has its own for
 /// additions.
-static TUNED: Tuned = Tuned {
-    choice: AtomicU8::new(Unwinder::Tuned as u8),
-    permanent: Known::new(Reach::Permanent),
-    loaded: SparseArray::new(),
-    comparisons: Comparisons::new(),
-};
+static TUNED: Renewable<Tuned> = Renewable::new(fresh());
+
+const fn fresh() -> Tuned {
+    Tuned {
+        choice: AtomicU8::new(Unwinder::Tuned as u8),
+        permanent: Known::new(Reach::Permanent),
+        loaded: SparseArray::new(),
+        comparisons: Comparisons::new(),
+    }
+}
+
+/// Trails hold the numbers of stacks and keys, which a forked child gives anew.
+pub fn renew(restart: &Restart) {
+    let choice = TUNED.choice.load(Relaxed);
+    TUNED.renew(restart, fresh());
+    TUNED.choice.store(choice, Relaxed);
+}
 
 pub fn choose(unwinder: Unwinder) {
     TUNED.choice.store(unwinder as u8, Relaxed);

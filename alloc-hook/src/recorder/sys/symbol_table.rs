@@ -1,0 +1,61 @@
+//! The symbols in a module's file, as they are spelled there.
+
+use std::ops::Range;
+
+use object::NativeEndian;
+use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
+use object::read::elf::{FileHeader, SectionHeader};
+
+use crate::format::loading::ElfHeader;
+
+pub struct SymbolTable<'a> {
+    pub symbols: &'a [<ElfHeader as FileHeader>::Sym],
+    /// Each ends in NUL.
+    pub names: &'a [u8],
+}
+
+impl<'a> SymbolTable<'a> {
+    /// The full table, or in a stripped module the dynamic one.
+    pub fn of(bytes: &'a [u8]) -> Option<Self> {
+        let endian = NativeEndian::default();
+        let sections = ElfHeader::parse(bytes).ok()?.sections(endian, bytes).ok()?;
+        let tables = [SHT_SYMTAB, SHT_DYNSYM].into_iter();
+        let mut tables = tables.filter_map(|kind| sections.symbols(endian, bytes, kind).ok());
+        let table = tables.find(|table| !table.is_empty())?;
+        let names = sections.section(table.string_section()).ok()?.data(endian, bytes).ok()?;
+        Some(Self { symbols: table.symbols(), names })
+    }
+
+    #[allow(clippy::useless_conversion, reason = "a word of ELF may have 32 bits")]
+    pub fn extent(symbol: &<ElfHeader as FileHeader>::Sym) -> Range<u64> {
+        use object::read::elf::Sym;
+
+        let endian = NativeEndian::default();
+        let start: u64 = Sym::st_value(symbol, endian).into();
+        start..start.saturating_add(Sym::st_size(symbol, endian).into())
+    }
+}
+
+#[cfg(all(retry_coverage_preload, target_arch = "x86_64"))]
+impl<'a> SymbolTable<'a> {
+    /// Much faster than a walk over the symbols.
+    pub fn has_name_ending(&self, end: &str) -> bool {
+        super::file::find(self.names, &[end.as_bytes(), b"\0"].concat()).is_some()
+    }
+
+    /// The functions that the module defines.
+    pub fn functions(&self) -> impl Iterator<Item = (&'a [u8], Range<u64>)> {
+        use object::read::elf::Sym;
+
+        let (names, endian) = (self.names, NativeEndian::default());
+        let defined = self
+            .symbols
+            .iter()
+            .filter(move |it| it.st_type() == object::elf::STT_FUNC && !it.is_undefined(endian));
+        defined.filter_map(move |symbol| {
+            let name =
+                std::ffi::CStr::from_bytes_until_nul(names.get(symbol.st_name(endian) as usize..)?);
+            Some((name.ok()?.to_bytes(), Self::extent(symbol)))
+        })
+    }
+}

@@ -1,0 +1,60 @@
+//! Anonymous mappings count by their resident pages, and memory that nothing explains is named.
+
+use super::{c_project, record};
+
+const HEADERS: &str = r#"
+    #define _GNU_SOURCE
+    #include <stdlib.h>
+    #include <string.h>
+    #include <sys/mman.h>
+    #include <sys/prctl.h>
+    #include "retry_coverage.h"
+    #define MAP(bytes) (prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), \
+        mmap(0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))
+    enum { MIB = 1 << 20 };
+"#;
+
+#[test]
+fn a_mapping_counts_by_what_was_written_and_once() {
+    let source = r#"
+        static char *kept(void) { return MAP(1000 * MIB); }
+        static char *trimmed(void) { return MAP(8 * MIB); }
+        static char *grown(char *old) { return mremap(old, 2 * MIB, 64 * MIB, MREMAP_MAYMOVE); }
+        static char *untouched(void) { return MAP(500 * MIB); }
+        static void pooled(void) {
+            char *pool = memset(MAP(4 * MIB), 1, 4 * MIB);
+            retry_coverage_record_alloc(RETRY_COVERAGE_HOST, (uintptr_t)pool, 1000);
+        }
+        int main(void) {
+            memset(kept(), 1, 3 * MIB);
+            char *start = memset(trimmed(), 1, 8 * MIB);
+            munmap(start + 2 * MIB, 6 * MIB);
+            munmap(memset(grown(start), 1, 5 * MIB), 64 * MIB);
+            pooled();
+            return !untouched();
+        }"#;
+    let report = record(&c_project(&format!("{HEADERS}{source}")), "./app");
+    for (function, bytes) in
+        [("kept", 3 << 20), ("trimmed", 8 << 20), ("grown", 5 << 20), ("pooled", 1000)]
+    {
+        assert_eq!(report.figures(function), [1, bytes], "{function}");
+    }
+    assert_eq!(report.0["sites"].as_array().unwrap().len(), 4);
+}
+
+#[test]
+fn a_process_that_is_mostly_unexplained_is_incomplete() {
+    let source = r#"
+        char arena[300 * MIB];
+        int main(int count, char **words) {
+            free(malloc(1));
+            if (count == 1) return !memset(arena, 1, sizeof arena);
+            if (*words[1] == 'm') return !memset(MAP(300 * MIB), 1, 300 * MIB);
+            RETRY_COVERAGE_IGNORE();
+            return !memset(malloc(300 * MIB), 1, 300 * MIB);
+        }"#;
+    let sandbox = c_project(&format!("{HEADERS}{source}"));
+    sandbox.cli("run -- ./app").exits(4).tells("[[allocator]]");
+    sandbox.cli("run --report -- ./app mapped").exits(0).prints("is 100% of the");
+    sandbox.cli("run --report -- ./app ignored").exits(0).prints("is 0% of the");
+}
