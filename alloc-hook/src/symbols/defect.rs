@@ -14,24 +14,22 @@ pub enum Defect {
     OwnAllocator,
 }
 
-/// Functions of snmalloc and rpmalloc, and of the allocators that are patched only on x86-64.
-pub(super) fn is_of_own_allocator(function: &str) -> bool {
-    let is_patched = matches!(
-        function,
-        "mallocx"
-            | "_rjem_malloc"
-            | "_rjem_mallocx"
-            | "je_malloc"
-            | "je_mallocx"
-            | "mi_malloc"
-            | "mi_malloc_aligned"
-            | "mi_zalloc"
-            | "mi_new"
-            | "tc_malloc"
-    );
-    matches!(function, "sn_rust_alloc" | "rpmalloc" | "rpaligned_alloc")
-        || is_patched && !cfg!(target_arch = "x86_64")
-}
+/// Functions of snmalloc and rpmalloc, under their own names.
+pub(super) const OWN_ALLOCATORS: [&str; 3] = ["sn_rust_alloc", "rpmalloc", "rpaligned_alloc"];
+
+/// The same for jemalloc, mimalloc and tcmalloc, which are a defect only where they are not patched.
+pub(super) const PATCHABLE_ALLOCATORS: [&str; 10] = [
+    "mallocx",
+    "_rjem_malloc",
+    "_rjem_mallocx",
+    "je_malloc",
+    "je_mallocx",
+    "mi_malloc",
+    "mi_malloc_aligned",
+    "mi_zalloc",
+    "mi_new",
+    "tc_malloc",
+];
 
 impl Defect {
     /// A part of the advice for each defect that hides sites, in every release.

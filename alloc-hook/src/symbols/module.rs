@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use object::{Object, ObjectSymbol};
 
 use super::binary::Binary;
-use super::defect::{Defect, is_of_own_allocator};
+use super::defect::{Defect, OWN_ALLOCATORS, PATCHABLE_ALLOCATORS};
 use super::elf::{self, Code, Destination, Files, Function};
 use super::names;
 use super::paths::Paths;
@@ -146,8 +146,17 @@ impl Use {
         let (elf, symbols) = (binary.with_symbols(), || resolved.symbols.values().flatten());
         let unplaced = || symbols().filter(|it| it.role == Role::Program && !it.has_file);
         let has_own_allocator = || {
-            let strong = elf.symbols().chain(elf.dynamic_symbols()).filter(|it| !it.is_weak());
-            strong.filter_map(|it| it.name().ok()).any(is_of_own_allocator)
+            let entries = LazyCell::new(|| patched_entries(binary));
+            let is_patched = |it: &object::Symbol<'_, '_>| {
+                cfg!(target_arch = "x86_64")
+                    && (it.is_undefined() || entries.contains_key(&it.address()))
+            };
+            let mut strong = elf.symbols().chain(elf.dynamic_symbols()).filter(|it| !it.is_weak());
+            strong.any(|it| {
+                let name = it.name().unwrap_or_default();
+                OWN_ALLOCATORS.contains(&name)
+                    || PATCHABLE_ALLOCATORS.contains(&name) && !is_patched(&it)
+            })
         };
         let reports_itself = symbols().any(|it| it.role == Role::RecorderEntry);
         let has_project_code = !resolved.is_installed

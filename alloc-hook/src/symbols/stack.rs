@@ -70,7 +70,9 @@ impl<'a> Stack<'a> {
     /// whichever crates count as own.
     pub(super) fn innermost_of_each_package(&self) -> Vec<&'a Symbol> {
         let mut found: Vec<&Symbol> = Vec::new();
-        for &frame in self.frames.iter().flatten().filter(|frame| frame.has_file) {
+        for &frame in
+            self.frames.iter().flatten().filter(|it| it.has_file && it.role == Role::Program)
+        {
             if found.iter().all(|known| known.package != frame.package) {
                 found.push(frame);
             }

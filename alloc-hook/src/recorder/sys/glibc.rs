@@ -79,7 +79,7 @@ pub static MALLINFO2: OnceLock<extern "C" fn() -> libc::mallinfo2> = OnceLock::n
 pub fn find_mallinfo2() -> Option<()> {
     // SAFETY: the address is null, or that of a function of this type.
     let found = unsafe {
-        std::mem::transmute::<*mut c_void, Option<extern "C" fn() -> libc::mallinfo2>>(next(
+        std::mem::transmute::<*mut c_void, Option<extern "C" fn() -> libc::mallinfo2>>(optional(
             c"mallinfo2",
         ))
     };

@@ -12,7 +12,7 @@ use crate::format::journal::{Counted, Journal, ScopeId, Subject};
 use crate::format::row::{Numbers, OnFailure, REFUSED, Row, Status};
 use crate::format::test_name::test_rank;
 use crate::symbols::stack::{SMALL, is_bulky};
-use crate::symbols::{Role, Stack, Symbols};
+use crate::symbols::{Stack, Symbols};
 
 const BELOW_MIN_SIZE: &str = "[below the smallest recorded size]";
 
@@ -179,8 +179,7 @@ struct Functions<'s>(HashMap<(Kind, Status, &'s str), Vec<usize>>);
 
 impl<'s> Functions<'s> {
     fn add(&mut self, key: usize, kind: Kind, status: Status, stack: &Stack<'s>) {
-        let frames = stack.innermost_of_each_package().into_iter();
-        for frame in frames.filter(|frame| frame.role == Role::Program) {
+        for frame in stack.innermost_of_each_package() {
             self.0.entry((kind, status, &frame.text)).or_default().push(key);
         }
     }

@@ -70,8 +70,8 @@ fn a_malloc_in_the_program_or_in_a_library_is_named() {
 
 #[test]
 fn an_allocator_under_its_own_name_is_named() {
-    let source = "char arena[64];\nvoid *rpmalloc(int size) { return arena + size; }\n\
-        int main(void) { return !rpmalloc(8); }\n";
+    let source = "char arena[64];\nvoid *mi_malloc(int size) { return arena + size; }\n\
+        int main(void) { return !mi_malloc(8); }\n";
     let run = c_project(source).cli("run --preload -- ./app").exits(4);
     run.tells("app has an allocator of its own").tells("CoverageAlloc::new");
 }

@@ -1,6 +1,7 @@
 //! Anonymous mappings count by their resident pages, and memory that nothing explains is named.
 
-use super::{c_project, record};
+use super::{c_project, compile, record};
+use crate::support::Sandbox;
 
 const HEADERS: &str = r#"
     #define _GNU_SOURCE
@@ -57,4 +58,23 @@ fn a_process_that_is_mostly_unexplained_is_incomplete() {
     sandbox.cli("run -- ./app").exits(4).tells("[[allocator]]");
     sandbox.cli("run --report -- ./app mapped").exits(0).prints("is 100% of the");
     sandbox.cli("run --report -- ./app ignored").exits(0).prints("is 0% of the");
+}
+
+#[test]
+fn a_site_in_an_installed_library_holds_the_sum_of_its_stacks() {
+    let (library, sandbox) = (Sandbox::new(), Sandbox::new());
+    let source = r#"
+        char *arena(void) { return memset(MAP(MIB), 1, MIB); }
+        void work(void) {
+            free(malloc(100 * MIB));
+            arena();
+            arena();
+        }"#;
+    let source = format!("{HEADERS}{source}\nchar *other(void) {{ return arena(); }}");
+    compile(&library, "lib.c", &source, "-g0 -shared -fPIC -o libarena.so");
+    let path = library.path("libarena.so");
+    let main = "void work(void), other(void);\nint main(void) { work(); other(); }";
+    compile(&sandbox, "app.c", main, &format!("{} -o app", path.display()));
+    sandbox.cli("run -- ./app").exits(0);
+    assert_eq!(sandbox.report("out.csv --own external").site("arena")["most_bytes"], 3 << 20);
 }
