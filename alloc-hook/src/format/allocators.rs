@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use crate::Kind;
 
+pub const CAN_PATCH: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+
 /// What a function does with its arguments, which are numbered from zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
@@ -112,6 +114,17 @@ const TCMALLOC: Interface = &[
     (FREE, "deletearray_aligned deletearray_sized_aligned deletearray_aligned_nothrow"),
 ];
 
+const SNMALLOC: Interface = &[
+    (new(1), "alloc alloc_zeroed"),
+    (Shape { old: Some(0), ..new(3) }, "realloc"),
+    (FREE, "dealloc"),
+];
+
+const RPMALLOC: Interface = &[
+    (Shape { old: Some(0), ..new(2) }, "aligned_realloc"),
+    (Shape { count: Some(1), ..new(2) }, "aligned_calloc"),
+];
+
 /// DuckDB's wheels have jemalloc's fast paths inlined into these, which it calls through pointers.
 const DUCKDB: Interface = &[
     (throwing(new(1)), DUCKDB_MARKS[0]),
@@ -134,7 +147,7 @@ struct Family {
     interfaces: &'static [Interface],
 }
 
-const FAMILIES: [Family; 4] = [
+const FAMILIES: [Family; 6] = [
     Family { marks: DUCKDB_MARKS, stems: &[("", 0)], interfaces: &[DUCKDB] },
     Family { marks: ["mallocx", "sdallocx"], stems: &[("", 0)], interfaces: &[C, JEMALLOC] },
     Family {
@@ -143,11 +156,33 @@ const FAMILIES: [Family; 4] = [
         interfaces: &[C, MIMALLOC],
     },
     Family { marks: ["tc_malloc", "tc_free"], stems: &[("tc_", 0)], interfaces: &[C, TCMALLOC] },
+    Family {
+        marks: ["sn_rust_alloc", "sn_rust_dealloc"],
+        stems: &[("sn_rust_", 0)],
+        interfaces: &[SNMALLOC],
+    },
+    Family { marks: ["rpmalloc", "rpfree"], stems: &[("rp", 0)], interfaces: &[C, RPMALLOC] },
 ];
 
 /// A module with none of these at the end of a name has no entries.
 pub fn marks() -> impl Iterator<Item = &'static str> {
     FAMILIES.iter().map(|family| family.marks[0])
+}
+
+/// For the functions that rustc writes in front of the global allocator.
+pub fn rust_shim(name: &[u8]) -> Option<Shape> {
+    let shims = [
+        ("__rust_alloc", new(0)),
+        ("__rust_alloc_zeroed", new(0)),
+        ("__rust_realloc", Shape { old: Some(0), ..new(3) }),
+        ("__rust_dealloc", FREE),
+    ];
+    shims.into_iter().find(|(end, _)| name.ends_with(end.as_bytes())).map(|(_, shape)| shape)
+}
+
+/// Whether a module has a `#[global_allocator]`. The linker then drops std's default one.
+pub fn has_other_rust(has_name_ending: impl Fn(&str) -> bool) -> bool {
+    has_name_ending("__rust_alloc") && !has_name_ending("__rdl_alloc")
 }
 
 pub struct Entry<'a> {

@@ -14,11 +14,11 @@ pub enum Defect {
     OwnAllocator,
 }
 
-/// Functions of snmalloc and rpmalloc, under their own names.
-pub(super) const OWN_ALLOCATORS: [&str; 3] = ["sn_rust_alloc", "rpmalloc", "rpaligned_alloc"];
-
-/// The same for jemalloc, mimalloc and tcmalloc, which are a defect only where they are not patched.
-pub(super) const PATCHABLE_ALLOCATORS: [&str; 10] = [
+/// Functions of the known allocators, which are a defect where they are not patched.
+pub(super) const OWN_ALLOCATORS: [&str; 13] = [
+    "sn_rust_alloc",
+    "rpmalloc",
+    "rpaligned_alloc",
     "mallocx",
     "_rjem_malloc",
     "_rjem_mallocx",

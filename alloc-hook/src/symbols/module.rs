@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use object::{Object, ObjectSymbol};
 
 use super::binary::Binary;
-use super::defect::{Defect, OWN_ALLOCATORS, PATCHABLE_ALLOCATORS};
+use super::defect::{Defect, OWN_ALLOCATORS};
 use super::elf::{self, Code, Destination, Files, Function};
 use super::names;
 use super::paths::Paths;
@@ -148,14 +148,11 @@ impl Use {
         let has_own_allocator = || {
             let entries = LazyCell::new(|| patched_entries(binary));
             let is_patched = |it: &object::Symbol<'_, '_>| {
-                cfg!(target_arch = "x86_64")
-                    && (it.is_undefined() || entries.contains_key(&it.address()))
+                allocators::CAN_PATCH && (it.is_undefined() || entries.contains_key(&it.address()))
             };
             let mut strong = elf.symbols().chain(elf.dynamic_symbols()).filter(|it| !it.is_weak());
             strong.any(|it| {
-                let name = it.name().unwrap_or_default();
-                OWN_ALLOCATORS.contains(&name)
-                    || PATCHABLE_ALLOCATORS.contains(&name) && !is_patched(&it)
+                OWN_ALLOCATORS.contains(&it.name().unwrap_or_default()) && !is_patched(&it)
             })
         };
         let reports_itself = symbols().any(|it| it.role == Role::RecorderEntry);

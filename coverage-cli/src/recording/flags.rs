@@ -46,8 +46,8 @@ impl Flags {
         }
         let is_wanted = !self.no_preload && self.preload.or(settings.preload).unwrap_or(IS_CARRIED);
         let pools = Vec::from_iter(settings.allocator.iter().map(|it| it.0.clone()));
-        if !(pools.is_empty() || is_wanted && cfg!(target_arch = "x86_64")) {
-            let message = "[[allocator]] in the settings needs preloading, on x86-64; elsewhere, remove it and have the pool call `record_alloc`";
+        if !(pools.is_empty() || is_wanted && retry_coverage::format::allocators::CAN_PATCH) {
+            let message = "[[allocator]] in the settings needs preloading, on x86-64 or aarch64; elsewhere, remove it and have the pool call `record_alloc`";
             return Err(Exit::Usage.because(message.to_owned()));
         }
         let preload = is_wanted.then(|| Preload::new(left_out.clone(), pools)).transpose()?;

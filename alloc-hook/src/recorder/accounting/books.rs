@@ -55,7 +55,7 @@ impl Books {
         let known = explained.saturating_add(self.most_in_heap.load(Relaxed));
         let note = (has_seen_all && peak >= SIZEABLE && known < peak / 2).then(|| {
             let message = "most of a process's anonymous memory came from no allocator that was \
-                recorded; if a pool has it, as one in static data or from `sbrk` or a raw system call, \
+                recorded; if a pool has it, as one in static data or from a raw system call, \
                 name that under [[allocator]] in retry-coverage.toml";
             Note { kind: Kind::Host, incomplete: true, count: 1, message: message.into() }
         });

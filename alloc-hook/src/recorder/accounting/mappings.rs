@@ -20,6 +20,10 @@ use crate::recorder::unwind;
 /// Counting the pages of all mappings takes at most one part in this many of the time.
 const TIME_SHARE: u64 = 50;
 
+/// A runtime may reserve terabytes and commit them piece by piece. What is left beside such a piece
+/// keeps its charge if it is larger than this, until all mappings are next counted.
+const QUICK_TO_COUNT: usize = 256 << 20;
+
 /// Charging may write to the journal, so it waits until the lock is free.
 type Changes = Vec<(Mapping, usize)>;
 
@@ -95,9 +99,16 @@ pub fn remove(range: Range<usize>) {
     change(|all, changes| {
         for (start, mut mapping) in Vec::from_iter(overlapping(all, &range)) {
             let gone = resident_bytes(start.max(range.start)..mapping.end.min(range.end));
-            let parts = [start..range.start, range.end..mapping.end];
-            let parts = parts.into_iter().filter(|it| !it.is_empty());
-            let parts = Vec::from_iter(parts.map(|it| (resident_bytes(it.clone()), it)));
+            let mut unclaimed = mapping.charged.saturating_sub(gone);
+            let mut parts = [start..range.start, range.end..mapping.end];
+            parts.sort_by_key(Range::len);
+            let count = |part: Range<usize>| {
+                let is_quick = part.len() <= range.len().max(QUICK_TO_COUNT);
+                let bytes = if is_quick { resident_bytes(part.clone()) } else { unclaimed };
+                unclaimed = unclaimed.saturating_sub(bytes);
+                (bytes, part)
+            };
+            let parts = Vec::from_iter(parts.into_iter().filter(|it| !it.is_empty()).map(count));
             let kept: usize = parts.iter().map(|(bytes, _)| bytes).sum();
             mapping.charge(gone + kept, changes);
             mapping.charge(kept, changes);

@@ -9,7 +9,7 @@ pub mod charge;
 mod counter;
 mod engine;
 pub mod fast_path;
-#[cfg(all(retry_coverage_preload, target_arch = "x86_64"))]
+#[cfg(all(retry_coverage_preload, any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod foreign;
 mod gauge;
 mod high_water;
@@ -28,7 +28,7 @@ mod unspillable;
 
 pub use charge::nested;
 pub use engine::*;
-#[cfg(all(retry_coverage_preload, target_arch = "x86_64"))]
+#[cfg(all(retry_coverage_preload, any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub use foreign::{keep_foreign, take_foreign};
 pub use misuse::Misuse;
 pub use state::budget;

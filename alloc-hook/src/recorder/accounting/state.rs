@@ -25,7 +25,7 @@ pub struct Accounts {
     /// The blocks that have no trailer.
     pub blocks: [AddressMap; 2],
     /// Those of patched allocators, spread by address so that threads seldom meet.
-    #[cfg(all(retry_coverage_preload, target_arch = "x86_64"))]
+    #[cfg(all(retry_coverage_preload, any(target_arch = "x86_64", target_arch = "aarch64")))]
     pub foreign: [AddressMap; 64],
     #[cfg(retry_coverage_preload)]
     pub mappings: super::ownership::mapped::Mappings,
@@ -49,7 +49,7 @@ const fn fresh() -> Accounts {
         moments: Moments::new(),
         tables: Tables::new(),
         blocks: [const { AddressMap::new() }; 2],
-        #[cfg(all(retry_coverage_preload, target_arch = "x86_64"))]
+        #[cfg(all(retry_coverage_preload, any(target_arch = "x86_64", target_arch = "aarch64")))]
         foreign: [const { AddressMap::new() }; _],
         #[cfg(retry_coverage_preload)]
         mappings: super::ownership::mapped::Mappings::new(),

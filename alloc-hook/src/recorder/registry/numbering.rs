@@ -240,7 +240,7 @@ pub fn frame_address(address: usize) -> Option<FrameAddress> {
     Some(FrameAddress::numbered(number, (address - bias) as u64))
 }
 
-#[cfg(all(retry_coverage_preload, target_arch = "x86_64"))]
+#[cfg(all(retry_coverage_preload, any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub fn is_permanent(address: usize) -> bool {
     REGISTRY.permanent.locate(address).is_some()
 }

@@ -10,6 +10,8 @@ mod find_object;
 pub mod fork_gate;
 #[cfg(retry_coverage_preload)]
 pub mod glibc;
+#[cfg(all(retry_coverage_preload, any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub mod inlining;
 pub mod loader;
 mod loader_lock;
 pub mod own_library;

@@ -12,6 +12,9 @@ pub struct SymbolTable<'a> {
     pub symbols: &'a [<ElfHeader as FileHeader>::Sym],
     /// Each ends in NUL.
     pub names: &'a [u8],
+    /// Whether the module has a copy of this crate's allocator.
+    #[allow(dead_code, reason = "only patching asks")]
+    pub links_recorder: bool,
 }
 
 impl<'a> SymbolTable<'a> {
@@ -23,7 +26,8 @@ impl<'a> SymbolTable<'a> {
         let mut tables = tables.filter_map(|kind| sections.symbols(endian, bytes, kind).ok());
         let table = tables.find(|table| !table.is_empty())?;
         let names = sections.section(table.string_section()).ok()?.data(endian, bytes).ok()?;
-        Some(Self { symbols: table.symbols(), names })
+        let entries = sections.section_by_name(endian, crate::format::entry_section!().as_bytes());
+        Some(Self { symbols: table.symbols(), names, links_recorder: entries.is_some() })
     }
 
     #[allow(clippy::useless_conversion, reason = "a word of ELF may have 32 bits")]
@@ -36,7 +40,7 @@ impl<'a> SymbolTable<'a> {
     }
 }
 
-#[cfg(all(retry_coverage_preload, target_arch = "x86_64"))]
+#[cfg(all(retry_coverage_preload, any(target_arch = "x86_64", target_arch = "aarch64")))]
 impl<'a> SymbolTable<'a> {
     /// Much faster than a walk over the symbols.
     pub fn has_name_ending(&self, end: &str) -> bool {

@@ -92,7 +92,7 @@ fn functions(module: Module) -> Option<Functions> {
 }
 
 fn search(bytes: &[u8]) -> Option<Vec<Range<u64>>> {
-    let (SymbolTable { symbols, names }, endian) =
+    let (SymbolTable { symbols, names, .. }, endian) =
         (SymbolTable::of(bytes)?, NativeEndian::default());
     let mut wanted = Vec::new();
     // One pass over the names for each library, since that is where the time goes.

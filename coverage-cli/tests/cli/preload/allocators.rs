@@ -46,25 +46,51 @@ const USER: &str = r#"
     int main() { plain(), array(), grown(), large(), sized(); }
 "#;
 
+/// `command` runs a program of [`ALLOCATOR`] and [`USER`].
+#[track_caller]
+fn assert_exact_and_refused(sandbox: &Sandbox, command: &str) {
+    sandbox.cli(&format!("run --report {command}")).exits(0);
+    let report = sandbox.last_report();
+    for (function, figures) in [
+        ("plain", [5, 5000]),
+        ("array", [1, 300]),
+        ("grown", [4, 400]),
+        ("large", [1, 8 << 20]),
+        ("sized", [1, 77]),
+    ] {
+        assert_eq!(report.figures(function), figures, "{function}");
+    }
+    assert_eq!(report.site("plain")["most_bytes"], 1000);
+    // The exception passes our frame, and what follows is still recorded.
+    sandbox.cli(&format!("run --report --limit 4MiB {command}")).exits(0).prints("it threw");
+    assert_eq!(sandbox.last_report().figures("sized"), [1, 77]);
+}
+
 #[test]
 fn a_known_allocator_is_exact_under_any_prefix_and_a_limit_refuses_in_its_way() {
     for flags in ["-O0", "-O2", "-O2 -fcf-protection -no-pie"] {
         let sandbox = Sandbox::new();
         compile(&sandbox, "app.cpp", &format!("{ALLOCATOR}{USER}"), &format!("{flags} -o app"));
-        let report = record(&sandbox, "./app");
-        for (function, figures) in [
-            ("plain", [5, 5000]),
-            ("array", [1, 300]),
-            ("grown", [4, 400]),
-            ("large", [1, 8 << 20]),
-            ("sized", [1, 77]),
-        ] {
-            assert_eq!(report.figures(function), figures, "{function} {flags}");
-        }
-        assert_eq!(report.site("plain")["most_bytes"], 1000);
-        // The exception passes our frame, and what follows is still recorded.
-        sandbox.cli("run --report --limit 4MiB -- ./app").exits(0).prints("it threw");
-        assert_eq!(sandbox.last_report().figures("sized"), [1, 77]);
+        assert_exact_and_refused(&sandbox, "-- ./app");
+    }
+}
+
+#[test]
+#[ignore = ".ci/arm builds the library for aarch64, and runs this"]
+fn a_known_allocator_is_exact_on_aarch64() {
+    let library = std::env::var("TEST_ARM_LIBRARY").unwrap();
+    for flags in ["-O0", "-O2", "-O2 -mbranch-protection=standard -no-pie"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("app.cpp", format!("{ALLOCATOR}{USER}"));
+        sandbox
+            .command("aarch64-linux-gnu-g++")
+            .args(format!("-g app.cpp {flags} -o app").split(' '))
+            .exits(0);
+        let emulator = format!("env -u LD_PRELOAD qemu-aarch64 -E LD_PRELOAD={library}");
+        assert_exact_and_refused(
+            &sandbox,
+            &format!("--leave-out qemu-aarch64 -- {emulator} ./app"),
+        );
     }
 }
 
@@ -152,6 +178,63 @@ fn a_name_that_matches_nothing_or_is_no_call_is_an_error() {
         .omits("Pool::give");
     sandbox.write("retry-coverage.toml", settings("gpu::Pool::take(_, _, bytes)"));
     sandbox.cli("run -- ./app").exits(2).tells("write `size` once");
+}
+
+#[test]
+fn a_pool_that_was_inlined_into_a_caller_is_named() {
+    let source = "char *next; void *take(long size) { return next += size; }\n\
+        __attribute__((noipa)) void give(void *block) { next = block; }\n\
+        int main(void) { give(take(8)); }";
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "retry-coverage.toml",
+        "[[allocator]]\nkind = 'HOST'\nallocate = 'take(size)'\nfree = 'give(block)'",
+    );
+    compile(&sandbox, "app.c", source, "-O2 -o app");
+    sandbox.cli("run -- ./app").exits(4).tells("take was inlined in app").omits("give was");
+}
+
+const GLOBAL_ALLOCATOR: &str = r#"
+    use std::alloc::*;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+    static mut ARENA: [u128; 1 << 16] = [0; 1 << 16];
+    struct Own(AtomicUsize);
+    unsafe impl GlobalAlloc for Own {
+        unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+            let at = self.0.fetch_add(layout.size().div_ceil(16), Ordering::Relaxed);
+            if cfg!(wrapper) { System.alloc(layout) } else { (&raw mut ARENA).cast::<u128>().add(at).cast() }
+        }
+        unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+            if cfg!(wrapper) { System.dealloc(block, layout) }
+        }
+    }
+    #[global_allocator]
+    static OWN: Own = Own(AtomicUsize::new(0));
+    #[inline(never)]
+    fn rows() { for _ in 0..3 { std::hint::black_box(Vec::<u8>::with_capacity(5000)); } }
+    fn main() { rows() }
+"#;
+
+#[test]
+fn any_global_allocator_of_rust_is_exact_or_says_that_it_was_inlined() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app.rs", GLOBAL_ALLOCATOR);
+    let build = |flags: &str| {
+        sandbox
+            .command("rustc")
+            .args(["app.rs", "--edition=2021", "-g"])
+            .args(flags.split_whitespace())
+            .exits(0);
+    };
+    for flags in ["", "--cfg wrapper", "--cfg wrapper -O"] {
+        build(flags);
+        let report = record(&sandbox, "./app");
+        assert_eq!(report.figures("rows"), [3, 15_000], "{flags}");
+        assert_eq!(report.site("rows")["most_bytes"], 5000, "{flags}");
+        assert_eq!(report.site("rows")["on_failure"], "aborts", "{flags}");
+    }
+    build("-O");
+    sandbox.cli("run -- ./app").exits(4).tells("global allocator of app was inlined");
 }
 
 #[test]

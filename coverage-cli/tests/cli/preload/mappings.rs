@@ -9,6 +9,7 @@ const HEADERS: &str = r#"
     #include <string.h>
     #include <sys/mman.h>
     #include <sys/prctl.h>
+    #include <unistd.h>
     #include "retry_coverage.h"
     #define MAP(bytes) (prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), \
         mmap(0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))
@@ -22,6 +23,7 @@ fn a_mapping_counts_by_what_was_written_and_once() {
         static char *trimmed(void) { return MAP(8 * MIB); }
         static char *grown(char *old) { return mremap(old, 2 * MIB, 64 * MIB, MREMAP_MAYMOVE); }
         static char *untouched(void) { return MAP(500 * MIB); }
+        static char *raised(void) { return sbrk(4 * MIB); }
         static void pooled(void) {
             char *pool = memset(MAP(4 * MIB), 1, 4 * MIB);
             retry_coverage_record_alloc(RETRY_COVERAGE_HOST, (uintptr_t)pool, 1000);
@@ -32,15 +34,20 @@ fn a_mapping_counts_by_what_was_written_and_once() {
             munmap(start + 2 * MIB, 6 * MIB);
             munmap(memset(grown(start), 1, 5 * MIB), 64 * MIB);
             pooled();
+            memset(raised(), 1, MIB);
             return !untouched();
         }"#;
     let report = record(&c_project(&format!("{HEADERS}{source}")), "./app");
-    for (function, bytes) in
-        [("kept", 3 << 20), ("trimmed", 8 << 20), ("grown", 5 << 20), ("pooled", 1000)]
-    {
+    for (function, bytes) in [
+        ("kept", 3 << 20),
+        ("trimmed", 8 << 20),
+        ("grown", 5 << 20),
+        ("pooled", 1000),
+        ("raised", 1 << 20),
+    ] {
         assert_eq!(report.figures(function), [1, bytes], "{function}");
     }
-    assert_eq!(report.0["sites"].as_array().unwrap().len(), 4);
+    assert_eq!(report.0["sites"].as_array().unwrap().len(), 5);
 }
 
 #[test]

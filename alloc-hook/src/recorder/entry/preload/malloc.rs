@@ -3,6 +3,7 @@
 //! C++'s `new` and `delete` call these, and so does `reallocarray`. Leaving those to their own
 //! libraries keeps `new_handler` and `std::bad_alloc` exactly as they were.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -134,6 +135,17 @@ unsafe fn footer(block: *mut u8) -> Option<Footer> {
     }
 }
 
+thread_local! {
+    /// The address and size of the thread's latest block that was not charged.
+    static LAST_UNCHARGED: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+}
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub fn last_uncharged_holds(address: usize) -> bool {
+    let (start, size) = LAST_UNCHARGED.get();
+    address.wrapping_sub(start) < size
+}
+
 /// Whether the running code's request is to be charged.
 #[inline(always)]
 fn is_charged() -> bool {
@@ -165,7 +177,9 @@ pub fn is_refused(size: usize, growth: usize) -> bool {
 #[inline(always)]
 fn allocate(size: usize, take: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
     if !is_charged() {
-        return take(size);
+        let block = take(size);
+        LAST_UNCHARGED.set((block.addr(), size));
+        return block;
     }
     if is_refused(size, size) {
         return ptr::null_mut();

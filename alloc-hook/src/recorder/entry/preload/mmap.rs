@@ -37,6 +37,33 @@ named_in_stacks! {
         }
         moved
     }
+
+    fn sbrk(bytes: isize) -> usize {
+        // SAFETY: the argument is the caller's.
+        move_break(|end| end.wrapping_add_signed(bytes), || unsafe { next::sbrk(bytes) })
+    }
+
+    fn brk(end: usize) -> c_int {
+        // SAFETY: the argument is the caller's.
+        move_break(|_| end, || unsafe { next::brk(end) })
+    }
+}
+
+/// glibc's `malloc` moves the break without these two.
+#[inline(always)]
+fn move_break<T>(wanted: impl FnOnce(usize) -> usize, call: impl FnOnce() -> T) -> T {
+    let page_end = |address| whole_pages(0, address).end;
+    // SAFETY: with zero it only asks.
+    let end = || unsafe { next::sbrk(0) };
+    let (old, new) = (page_end(end()), page_end(wanted(end())));
+    if new < old {
+        unmapping(new..old);
+    }
+    let outcome = call();
+    if new > old && page_end(end()) >= new && is_programs_own() {
+        mappings::add(old..new);
+    }
+    outcome
 }
 
 #[unsafe(no_mangle)]

@@ -16,7 +16,7 @@ mod jump;
 mod malloc;
 mod mmap;
 mod next;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod patch;
 mod rust_copy;
 mod start;

@@ -58,6 +58,8 @@ next! {
     mmap(hint: usize, bytes: usize, access: c_int, flags: c_int, file: c_int, offset: libc::off_t) -> usize, else usize::MAX;
     mmap64(hint: usize, bytes: usize, access: c_int, flags: c_int, file: c_int, offset: i64) -> usize, else usize::MAX;
     mremap(start: usize, old_bytes: usize, bytes: usize, flags: c_int, to: usize) -> usize, else usize::MAX;
+    sbrk(bytes: isize) -> usize, else usize::MAX;
+    brk(end: usize) -> c_int, else -1;
     munmap(start: usize, bytes: usize) -> c_int, else -1;
     madvise(start: usize, bytes: usize, advice: c_int) -> c_int, else -1;
     setenv(name: *const c_char, value: *const c_char, overwrite: c_int) -> c_int, else -1;

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::super::malloc;
 use super::super::state::PRELOAD;
+use super::shims::Shims;
 use crate::Kind;
 use crate::ambient::Ambient;
 use crate::format::allocators::{Gives, Shape};
@@ -21,22 +22,24 @@ use crate::recorder::runtime::{guard, mode};
 #[repr(C, align(64))]
 pub struct Slot {
     pub shape: Shape,
+    /// If the entry is one of Rust's.
+    pub shims: Option<&'static Shims>,
     /// The address of `moved`.
     pub original: usize,
     pub enter: unsafe extern "C" fn(),
     pub way_in: [u8; 16],
     /// Code that does what the entry did before it was patched.
-    pub moved: [u8; 88],
+    pub moved: [u8; 80],
 }
 
 const _: () = assert!(offset_of!(Slot, original) + 16 == offset_of!(Slot, way_in));
 
-/// It lies in the frame of [`enter`], which relies on this layout.
+/// It lies in the frame of `enter`, which relies on this layout.
 #[repr(C)]
-struct Call {
+pub struct Call {
     arguments: [usize; 6],
-    result: usize,
-    other_registers: [usize; 2],
+    pub result: usize,
+    other_registers: [usize; if cfg!(target_arch = "aarch64") { 11 } else { 2 }],
     request: MaybeUninit<Request>,
 }
 
@@ -50,7 +53,7 @@ struct Request {
 }
 
 #[repr(u32)]
-enum Next {
+pub enum Next {
     /// Go to the allocator and leave no frame.
     Jump = 0,
     /// Call the allocator, and then [`after`].
@@ -62,7 +65,7 @@ enum Next {
 /// No allocator grants this, and each refuses it in its own way.
 const IMPOSSIBLE: usize = isize::MAX as usize;
 
-extern "C" fn before(call: &mut Call, &Slot { shape, .. }: &Slot) -> Next {
+pub extern "C" fn before(call: &mut Call, &Slot { shape, shims, .. }: &Slot) -> Next {
     if guard::is_set() {
         PRELOAD.patch_was_reached.store(true, Relaxed);
         return Next::Jump;
@@ -79,7 +82,9 @@ extern "C" fn before(call: &mut Call, &Slot { shape, .. }: &Slot) -> Next {
             None
         }
     };
-    let is_new = shape.gives != Gives::Nothing && !Ambient::is_muted();
+    let is_new = shape.gives != Gives::Nothing
+        && !Ambient::is_muted()
+        && !shims.is_some_and(Shims::is_wrapper);
     if is_new {
         lifecycle::resume();
     }
@@ -107,7 +112,7 @@ extern "C" fn before(call: &mut Call, &Slot { shape, .. }: &Slot) -> Next {
     Next::Call
 }
 
-extern "C" fn after(call: &Call, &Slot { shape, .. }: &Slot) {
+pub extern "C" fn after(call: &Call, &Slot { shape, shims, .. }: &Slot) {
     Ambient::set_muted(false);
     // SAFETY: `before` has written it.
     let Request { mut size, pointer, old } = unsafe { call.request.assume_init() };
@@ -119,6 +124,7 @@ extern "C" fn after(call: &Call, &Slot { shape, .. }: &Slot) {
         Gives::Size => pointer,
         _ => call.result,
     };
+    shims.inspect(|it| it.gave(block));
     match shape.pool {
         Some(kind) if block == 0 => return blocks::add(kind, None, size),
         Some(kind) => return external::record_alloc(kind, block, size),
@@ -146,106 +152,12 @@ extern "C" fn after(call: &Call, &Slot { shape, .. }: &Slot) {
     }
 }
 
-/// The unwinder calls this as an exception leaves [`enter`].
-extern "C" fn personality(_version: c_int, actions: c_int) -> c_int {
+/// The unwinder calls this as an exception leaves `enter`.
+pub extern "C" fn personality(_version: c_int, actions: c_int) -> c_int {
     const CLEANUP_PHASE: c_int = 2;
     const CONTINUE_UNWIND: c_int = 8;
     if actions & CLEANUP_PHASE != 0 {
         Ambient::set_muted(false);
     }
     CONTINUE_UNWIND
-}
-
-/// Where the frame has the vector registers and the [`Call`], above eight words of arguments.
-const VECTORS: usize = 64;
-const CALL: usize = VECTORS + 16 * 16;
-
-/// Takes an entry's own arguments, with [`Slot::original`] pushed on top of its return address.
-///
-/// It keeps every register and aligns the stack itself. A compiler that has seen the entry's code
-/// relies on whatever that leaves alone, and may call it with any alignment.
-#[unsafe(naked)]
-pub unsafe extern "C" fn enter() {
-    macro_rules! each_register {
-        ($general:literal, $vector:literal) => {
-            concat!(
-                ".set .Lat, {call}\n.irp register, rdi, rsi, rdx, rcx, r8, r9, rax, r10, r11\n",
-                $general,
-                "\n.set .Lat, .Lat + 8\n.endr\n.irp number, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n",
-                $vector,
-                "\n.endr",
-            )
-        };
-    }
-    macro_rules! save {
-        () => {
-            each_register!(
-                "mov [rsp + .Lat], \\register",
-                "movaps [rsp + {vectors} + 16 * \\number], xmm\\number"
-            )
-        };
-    }
-    macro_rules! restore {
-        () => {
-            each_register!(
-                "mov \\register, [rsp + .Lat]",
-                "movaps xmm\\number, [rsp + {vectors} + 16 * \\number]"
-            )
-        };
-    }
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        ".cfi_personality 0x1b, {personality}",
-        ".cfi_def_cfa_offset 16",
-        "push rbp",
-        ".cfi_def_cfa_offset 24",
-        ".cfi_offset rbp, -24",
-        "mov rbp, rsp",
-        ".cfi_def_cfa_register rbp",
-        "sub rsp, {frame}",
-        "and rsp, -16",
-        save!(),
-        "lea rdi, [rsp + {call}]",
-        "mov rsi, [rbp + 8]",
-        "sub rsi, {moved}",
-        "call {before}",
-        "cmp eax, {next_call}",
-        "jb 3f",
-        "ja 2f",
-        ".irp word, 0,1,2,3,4,5,6,7",
-        "mov rax, [rbp + 24 + 8 * \\word]",
-        "mov [rsp + 8 * \\word], rax",
-        ".endr",
-        restore!(),
-        "call [rbp + 8]",
-        save!(),
-        "2:",
-        "lea rdi, [rsp + {call}]",
-        "mov rsi, [rbp + 8]",
-        "sub rsi, {moved}",
-        "call {after}",
-        "cmp eax, eax",
-        // The carry flag says whether the allocator is still to run.
-        "3:",
-        restore!(),
-        "mov rsp, rbp",
-        "pop rbp",
-        ".cfi_def_cfa rsp, 16",
-        ".cfi_restore rbp",
-        "lea rsp, [rsp + 8]",
-        ".cfi_def_cfa_offset 8",
-        "jb 4f",
-        "ret",
-        "4:",
-        "jmp [rsp - 8]",
-        ".cfi_endproc",
-        personality = sym personality,
-        before = sym before,
-        after = sym after,
-        next_call = const Next::Call as u32,
-        vectors = const VECTORS,
-        call = const CALL,
-        frame = const CALL + size_of::<Call>(),
-        moved = const offset_of!(Slot, moved),
-    );
 }
