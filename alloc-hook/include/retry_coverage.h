@@ -51,7 +51,8 @@
 /* The functions of the preload library: 0 until they are looked up, and 1 if there is none. A weak
  * symbol would not do: in a program that is not position-independent, the linker makes it null. */
 #define RETRY_COVERAGE_EACH_(X) \
-    X(enter_scope) X(enter_label) X(enter_ignore) X(leave) X(in_scope) X(check_alloc) X(record_alloc) X(record_free) X(reservation)
+    X(enter_scope) X(enter_label) X(enter_ignore) X(leave) X(in_scope) X(check_alloc) X(record_alloc) X(record_free) \
+    X(mark_input) X(reservation)
 #define RETRY_COVERAGE_DECLARE_(name) static uintptr_t retry_coverage_known_##name##_;
 RETRY_COVERAGE_EACH_(RETRY_COVERAGE_DECLARE_)
 
@@ -116,6 +117,12 @@ static inline void retry_coverage_record_alloc(retry_coverage_kind kind, uintptr
 }
 static inline void retry_coverage_record_free(retry_coverage_kind kind, uintptr_t address) {
     RETRY_COVERAGE_CALL_(record_free, void, (int, uintptr_t), (kind, address), (void)0);
+}
+
+/* Offers bytes that come from no file to `retry-coverage damage`, which may change them. Call it
+ * before they are parsed. */
+static inline void retry_coverage_mark_input(void *bytes, size_t length) {
+    RETRY_COVERAGE_CALL_(mark_input, void, (void *, size_t), (bytes, length), (void)0);
 }
 
 /* Report what the engine's own accounting sets aside for a consumer: as changes, or as a level. */

@@ -84,3 +84,13 @@ pub fn set_reserved_in(kind: Kind, consumer: &str, bytes: usize) {
 pub fn live_bytes() -> usize {
     dispatch::live_bytes()
 }
+
+/// Offers bytes that come from no file, such as a network message, to `retry-coverage damage`.
+///
+/// Call it before they are parsed. Under that command it may change them, and otherwise it does nothing.
+#[inline]
+pub fn mark_input(bytes: &mut [u8]) {
+    if let Some(calls) = crate::preloaded::calls() {
+        calls.mark(bytes);
+    }
+}

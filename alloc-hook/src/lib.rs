@@ -85,8 +85,8 @@ mod sync;
 #[cfg(feature = "recorder")]
 pub use allocator::{BuiltIn, CoverageAlloc};
 pub use events::{
-    check_alloc, live_bytes, record_alloc, record_free, record_release, record_release_in,
-    record_reserve, record_reserve_in, set_reserved, set_reserved_in,
+    check_alloc, live_bytes, mark_input, record_alloc, record_free, record_release,
+    record_release_in, record_reserve, record_reserve_in, set_reserved, set_reserved_in,
 };
 pub use kind::Kind;
 pub use out_of_memory::{Cause, OutOfMemory};

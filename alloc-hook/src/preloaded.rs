@@ -223,6 +223,15 @@ pub(crate) struct Calls {
     pub mute: extern "C" fn(ThreadName) -> bool,
     /// Undoes `mute`, given its result, and then does what [`Calls::allocated`] does.
     pub unmute: extern "C" fn(bool, usize, usize, bool) -> u64,
+    /// With the start and the length of bytes that it may change.
+    pub mark_input: unsafe extern "C" fn(*mut u8, usize),
+}
+
+impl Calls {
+    pub fn mark(&self, bytes: &mut [u8]) {
+        // SAFETY: these are the parts of a slice that nothing else uses.
+        unsafe { (self.mark_input)(bytes.as_mut_ptr(), bytes.len()) }
+    }
 }
 
 /// Shows the calling thread's name to the function. False if std cannot tell.

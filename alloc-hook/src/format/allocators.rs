@@ -161,7 +161,11 @@ const FAMILIES: [Family; 6] = [
         stems: &[("sn_rust_", 0)],
         interfaces: &[SNMALLOC],
     },
-    Family { marks: ["rpaligned_alloc", "rpfree"], stems: &[("rp", 0)], interfaces: &[C, RPMALLOC] },
+    Family {
+        marks: ["rpaligned_alloc", "rpfree"],
+        stems: &[("rp", 0)],
+        interfaces: &[C, RPMALLOC],
+    },
 ];
 
 /// A module with none of these at the end of a name has no entries.

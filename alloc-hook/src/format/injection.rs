@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::damage::Damage;
+
 /// The label of the stacks of covered requests that can be made to fail.
 pub const INJECTABLE: &str = "\0injectable";
 /// The same for requests outside every scope of ours.
@@ -54,6 +56,10 @@ impl CallPath {
         Self { length: self.length + 1, hash: (product ^ product >> 64) as u64 }
     }
 
+    pub fn number(self) -> u64 {
+        self.hash
+    }
+
     /// A path starts at the call into the recorder, so it can only match at the inner end of a stack.
     pub fn is_in(self, stack: &[CodeAddress]) -> bool {
         stack.windows(self.length.max(1)).any(|frames| Self::of(frames) == self)
@@ -67,6 +73,10 @@ pub enum Plan {
     /// Nothing fails.
     Control,
     Fail(Failure),
+    /// Nothing changes, and the journal gets the bytes that are read and the sizes that follow.
+    Trace,
+    /// `None` for a control run.
+    Damage(Option<Damage>),
 }
 
 /// Which requests of each process fail.
@@ -122,6 +132,9 @@ impl fmt::Display for Plan {
             Self::List => formatter.write_str("list"),
             Self::Control => formatter.write_str("control"),
             Self::Fail(failure) => failure.fmt(formatter),
+            Self::Trace => formatter.write_str("trace"),
+            Self::Damage(None) => formatter.write_str("intact"),
+            Self::Damage(Some(damage)) => damage.fmt(formatter),
         }
     }
 }
@@ -133,7 +146,9 @@ impl FromStr for Plan {
         match text {
             "list" => Ok(Self::List),
             "control" => Ok(Self::Control),
-            _ => text.parse().map(Self::Fail),
+            "trace" => Ok(Self::Trace),
+            "intact" => Ok(Self::Damage(None)),
+            _ => text.parse().map(Self::Fail).or_else(|_| Ok(Self::Damage(Some(text.parse()?)))),
         }
     }
 }

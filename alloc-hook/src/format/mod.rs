@@ -7,6 +7,7 @@
 
 pub mod children;
 pub mod crash;
+pub mod damage;
 pub mod injection;
 pub mod journal;
 pub mod limit;
@@ -67,7 +68,9 @@ pub mod variables {
     pub const LIMIT: &CStr = c"RETRY_COVERAGE_LIMIT";
     /// Set by `--exempt-tests`.
     pub const EXEMPT_TESTS: &CStr = c"RETRY_COVERAGE_INTERNAL_EXEMPT_TESTS";
-    /// Set by `retry-coverage inject`, to a [`Plan`](super::injection::Plan).
+    /// Set by `retry-coverage damage`, to its folder of kept files.
+    pub const KEPT: &CStr = c"RETRY_COVERAGE_INTERNAL_KEPT";
+    /// Set by `inject` and `damage`, to a [`Plan`](super::injection::Plan).
     pub const INJECT: &CStr = c"RETRY_COVERAGE_INTERNAL_INJECT";
     pub use crate::preloaded::VARIABLE as PRELOAD;
     /// The settings' [`Pool`](super::pools::Pool)s, with a `/` between them.

@@ -27,7 +27,7 @@ use retry_coverage::format::row::OnFailure;
 
 use crate::model::{Run, Stack};
 use crate::settings::{Settings, Sort};
-use crate::verdicts::Campaign;
+use crate::verdicts::{Campaign, Proofs, damage};
 use grouping::Grouping;
 use health::Health;
 pub use options::Options;
@@ -65,19 +65,20 @@ pub struct Analysis<'a> {
     pub by_label: AllTotals<'a>,
     /// Verdicts from `inject`.
     pub campaign: Option<Campaign>,
+    pub damaged: Vec<damage::Finding>,
 }
 
 impl<'a> Analysis<'a> {
     /// Also tells the user what is wrong with the data.
     pub fn new(run: &'a Run, options: &Options, settings: &Settings) -> Result<Self> {
-        Self::with_verdicts(run, options, settings, None)
+        Self::with_verdicts(run, options, settings, Proofs::default())
     }
 
     pub fn with_verdicts(
         run: &'a Run,
         options: &Options,
         settings: &Settings,
-        campaign: Option<Campaign>,
+        Proofs { campaign, damaged }: Proofs,
     ) -> Result<Self> {
         let measured = campaign.as_ref().map(measured::verdicts).unwrap_or_default();
         let frames = run.parsed_frames();
@@ -147,6 +148,7 @@ impl<'a> Analysis<'a> {
             foreign,
             by_label: AllTotals::new(),
             campaign,
+            damaged,
         };
         Ok(Self { by_label: totals::of(&analysis), ..analysis })
     }

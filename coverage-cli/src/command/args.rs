@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use super::{baseline, check, diff, doctor, growth, inject, merge, publish, report, run};
+use super::{baseline, check, damage, diff, doctor, growth, inject, merge, publish, report, run};
 use crate::exit::Exit;
 use crate::settings::Settings;
 
@@ -47,6 +47,7 @@ enum Command {
     Growth(growth::Args),
     Publish(publish::Args),
     Inject(inject::Args),
+    Damage(damage::Args),
     Doctor(doctor::Args),
     /// Print the C header for scopes, labels and an engine's own accounting
     #[command(after_help = "Example:\n  retry-coverage header > retry_coverage.h")]
@@ -71,6 +72,7 @@ impl Args {
             Command::Publish(args) => args.run(&settings()?),
             Command::Doctor(args) => args.run(&settings()?),
             Command::Inject(args) => args.run(&settings()?),
+            Command::Damage(args) => args.run(&settings()?),
             Command::Merge(args) => args.run(),
             Command::Header => {
                 let header = include_str!(concat!(env!("OUT_DIR"), "/retry_coverage.h"));

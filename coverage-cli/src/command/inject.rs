@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use globset::Glob;
 use retry_coverage::format::injection::{CallPath, CodeAddress, Failure, Plan};
+use retry_coverage::format::journal::Journal;
 
 use crate::analysis::Options;
 use crate::console;
@@ -18,18 +19,16 @@ use crate::inject::campaign::{Setup, Trials};
 use crate::inject::findings::Results;
 use crate::inject::plan::{self, Trial};
 use crate::inject::survey::{Survey, Target};
-use crate::inject::{Replays, Store, replay};
+use crate::inject::{Store, has_fired};
 use crate::judge::Resolved;
 use crate::model::Class;
-use crate::recording::{Flags, Method, no_recorder};
+use crate::recording::{Flags, Method};
 use crate::settings::Settings;
-use crate::trial::{Interrupt, Launch, Outcome, Runner};
-use crate::verdicts::{Campaign, DEFAULT_FILE, Done, Finding, Tried, Verdict};
+use crate::trial::replay::Replays;
+use crate::trial::{Interrupt, Progress, Runner, time};
+use crate::verdicts::{Campaign, Cause, DEFAULT_FILE, Done, Finding, Tried, Verdict};
 use crate::view::proof;
 use crate::words::counted;
-
-/// How often progress is told and saved, once every line has had a trial.
-const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -105,26 +104,19 @@ fn shard(text: &str) -> Result<(usize, usize), &'static str> {
         .ok_or("expected K/N with K from 1 to N, such as 2/4")
 }
 
-fn time(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text
-        .parse()
-        .ok()
-        .or_else(|| Some(text.parse::<jiff::SignedDuration>().ok()?.as_secs_f64()));
-    let time = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.filter(|time| !time.is_zero()).ok_or("expected a time such as 30, 30s or 2m")
-}
-
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<Exit> {
         let (since, method) = (Instant::now(), &self.recording.prepare(settings)?);
-        let replays = Replays { method, command: &self.command };
-        if let Some(failure) = &self.replay {
-            return replay(&replays, failure, self.timeout);
+        let replays = Replays { verb: "inject", method, command: &self.command };
+        if let Some(failure) = self.replay.clone() {
+            let runner = Runner::new(method, Interrupt::catch_unless(self.timeout.is_none())?);
+            let effect = |it: &Journal| has_fired(it).then(|| "the request failed".into());
+            return replays.run(&runner, &Plan::Fail(failure), self.timeout, effect);
         }
         let baseline = self.baseline.as_deref().map(Baseline::read).transpose()?;
         let earlier = self.output.exists().then(|| Campaign::read(&self.output)).transpose()?;
         let runner = &Runner::new(method, Interrupt::catch()?);
-        let (first, outcome) = self.first_control(runner)?;
+        let (first, outcome) = runner.run_first(&self.command, &Plan::List)?;
         let survey = Survey::of(&first, self.uncovered, &self.options, settings)?;
         let chosen = self.choose(&survey.targets)?;
         let subject = self.subject(method, &first, settings);
@@ -144,11 +136,14 @@ impl Args {
             shows_output: self.show_output,
             error_exits: &self.error_exit,
             jobs: self.jobs.get(),
-            budget: self.runs.map(NonZeroUsize::get),
+            runs: self.runs,
         };
         let trials = Trials::new(setup, &survey, first, outcome)?;
         let sites = |results: &Results<'_>| {
-            let mut sites = results.sites(&|trial, done| replays.of(trial, done, limit));
+            let mut sites = results.sites(&|trial, done| {
+                let limit = Some(limit).filter(|_| done.seen.cause == Cause::Hung);
+                replays.of(&trial.failure, done.test.as_deref(), limit)
+            });
             sites.iter_mut().for_each(|it| {
                 it.accepted = baseline.as_ref().is_some_and(|all| is_accepted(it, all))
             });
@@ -169,26 +164,6 @@ impl Args {
             (!is_complete).then(|| results.done()),
         )?;
         self.finish(&store.into_campaign(&chosen), since.elapsed())
-    }
-
-    /// The run's journals are in the first part.
-    fn first_control(&self, runner: &Runner<'_>) -> Result<(Resolved, Outcome)> {
-        let (words, plan) = (&self.command, &Plan::List);
-        let mut outcome =
-            runner.run(Launch { words, plan, limit: Duration::MAX, shows_output: true })?;
-        if !outcome.ending.is_success() {
-            let message = format!(
-                "the command failed ({}) with nothing injected; make it pass first",
-                outcome.ending
-            );
-            return Err(Exit::CommandFailed.because(message));
-        }
-        if let Some(problem) = &outcome.missed {
-            bail!("the control run's data is incomplete: {problem}");
-        }
-        ensure!(!outcome.journals.is_empty(), no_recorder(runner.method));
-        let journals = std::mem::take(&mut outcome.journals);
-        Ok((Resolved::new(journals, &outcome.binaries.paths(), None), outcome))
     }
 
     /// All that a verdict depends on.
@@ -231,9 +206,9 @@ impl Args {
             None => lines.iter().flat_map(|it| &it.stacks).map(|it| it.count.max(1) as usize).sum(),
         };
         let all = self.runs.map_or(all, |most| all.min(count.saturating_add(most.get())));
-        let (mut told, mut bad) = (Instant::now(), 0);
+        let (mut progress, mut bad) = (Progress::new(), 0);
         trials.run_all(plan().filter(|it| known(it).is_none()), |trial, done| {
-            let (verdict, is_due) = (done.seen.cause.verdict(), told.elapsed() > PROGRESS_EVERY);
+            let (verdict, is_due) = (done.seen.cause.verdict(), progress.is_due());
             (count, bad) = (count + 1, bad + u64::from(verdict.is_bad()));
             match done.stack.first() {
                 Some(site) if trial.is_first_of_line => {
@@ -248,7 +223,6 @@ impl Args {
             results.add(trial, done);
             if is_due {
                 save(results)?;
-                told = Instant::now();
             }
             Ok(())
         })

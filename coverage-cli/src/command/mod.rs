@@ -3,6 +3,7 @@
 mod args;
 mod baseline;
 mod check;
+mod damage;
 mod diff;
 mod doctor;
 mod growth;

@@ -51,8 +51,8 @@ impl Args {
         let rows = self.inputs.load()?;
         let mut data = rows.clone().into();
         self.options.cover([&mut data], settings)?;
-        let campaign = self.verdicts.load(&self.inputs.files)?;
-        let analysis = Analysis::with_verdicts(&data, &self.options, settings, campaign)?;
+        let proofs = self.verdicts.load(&self.inputs.files)?;
+        let analysis = Analysis::with_verdicts(&data, &self.options, settings, proofs)?;
         let commit = given_or(self.commit, ["GITHUB_SHA", "CI_COMMIT_SHA"]);
         let r#ref = given_or(self.r#ref, ["GITHUB_REF_NAME", "CI_COMMIT_REF_NAME"]);
 

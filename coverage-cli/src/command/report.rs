@@ -43,8 +43,8 @@ pub struct Args {
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<Exit> {
         let data = self.options.load(&self.inputs, settings)?;
-        let campaign = self.verdicts.load(&self.inputs.files)?;
-        let analysis = Analysis::with_verdicts(&data, &self.options, settings, campaign)?;
+        let proofs = self.verdicts.load(&self.inputs.files)?;
+        let analysis = Analysis::with_verdicts(&data, &self.options, settings, proofs)?;
         show(&analysis, &self.output, &self.listing)?;
         if self.github {
             view::github::add_to_summary(&view::markdown::summary(&analysis, &self.listing))?;

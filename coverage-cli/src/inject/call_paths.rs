@@ -4,12 +4,6 @@
 
 use foldhash::HashMap;
 use retry_coverage::format::injection::{CallPath, CodeAddress};
-use retry_coverage::format::journal::{Journal, Node};
-
-pub fn code_address(journal: &Journal, node: Node) -> CodeAddress {
-    let module = node.module.checked_sub(1).and_then(|index| journal.modules.get(index as usize));
-    CodeAddress::new(module.map_or(&[], |module| &module.build_id), node.offset)
-}
 
 /// One stack, from the call into the recorder to the outermost frame of the program.
 pub struct Addresses {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use foldhash::HashSet;
@@ -15,11 +16,9 @@ use super::plan::Trial;
 use super::survey::Survey;
 use crate::exit::Exit;
 use crate::judge::Resolved;
-use crate::trial::{Ending, Launch, Outcome, Runner, narrow};
+use crate::trial::{Budget, Ending, Launch, Outcome, Runner, narrow};
 use crate::verdicts::{Cause, Done, Seen};
 
-/// With no `--runs`, no trial but a line's first starts after this long.
-const DEFAULT_TIME: Duration = Duration::from_secs(60);
 /// A finding that comes only sometimes, as after a buffer was overrun, stands if it comes
 /// `ENOUGH_REPEATS` more times in `MOST_REPEATS` tries.
 const ENOUGH_REPEATS: usize = 3;
@@ -32,8 +31,7 @@ pub struct Setup<'a> {
     pub shows_output: bool,
     pub error_exits: &'a [u8],
     pub jobs: usize,
-    /// The most trials to make.
-    pub budget: Option<usize>,
+    pub runs: Option<NonZeroUsize>,
 }
 
 /// The command, whole or narrowed to one test, with its control runs.
@@ -99,11 +97,9 @@ impl<'a> Trials<'a> {
         plan: impl Iterator<Item = Trial<'t>> + Send,
         mut report: impl FnMut(Trial<'t>, Done) -> Result<()>,
     ) -> Result<()> {
-        let (since, budget) = (Instant::now(), self.setup.budget);
-        let has_time = move |it: &Trial<'_>| {
-            budget.is_some() || it.is_first_of_line || since.elapsed() < DEFAULT_TIME
-        };
-        let queue = Mutex::new(plan.take(budget.unwrap_or(usize::MAX)).take_while(has_time));
+        let budget = Budget::from_now(self.setup.runs);
+        let has_time = move |it: &Trial<'_>| it.is_first_of_line || budget.has_time();
+        let queue = Mutex::new(plan.take(budget.most_trials()).take_while(has_time));
         let (results, received) = mpsc::channel();
         std::thread::scope(|threads| {
             for results in vec![results; self.setup.jobs] {

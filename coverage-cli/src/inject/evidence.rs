@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use nix::sys::signal::Signal;
 use retry_coverage::Kind;
 use retry_coverage::format::crash::SIGNAL;
@@ -14,9 +14,8 @@ use retry_coverage::format::journal::{Counted, Journal, NodeId, UNKNOWN_MODULE};
 use retry_coverage::format::row::{Row, Status};
 use retry_coverage::symbols::{Role, Stack};
 
-use super::call_paths::code_address;
 use super::endings::{self, Ending, Event, Manner};
-use super::survey::{OwnStacks, loss};
+use super::survey::OwnStacks;
 use crate::judge::Resolved;
 use crate::trial::{self, Outcome, Streams};
 
@@ -119,8 +118,8 @@ impl<'a> Reader<'a> {
         let wanted = self.wanted(&journals, planned);
         let missing = Vec::from_iter(wanted.iter().filter(|it| !self.names().contains_key(&it.id)));
         if !missing.is_empty() {
-            forget_other_addresses(&mut journals, &missing);
-            let resolved = Resolved::new(journals, &outcome.binaries.paths(), None);
+            let stacks = missing.iter().map(|it| (it.process, it.leaf));
+            let resolved = Resolved::only(journals, stacks, &outcome.binaries.paths());
             self.learn(&resolved, &missing)?;
             journals = resolved.journals;
         }
@@ -137,10 +136,7 @@ impl<'a> Reader<'a> {
     fn wanted(&self, journals: &[Journal], planned: Option<CallPath>) -> Vec<Wanted> {
         let mut wanted = Vec::new();
         for (process, journal) in journals.iter().enumerate() {
-            let mut paths = vec![CallPath::default()];
-            for &node in &journal.nodes {
-                paths.push(paths[node.parent.0 as usize].then(code_address(journal, node)));
-            }
+            let paths = journal.call_paths();
             for (key, counted) in journal.keys.iter().enumerate() {
                 let Some(leaf) = counted.key.subject.stack() else { continue };
                 let uses = self.uses(journal, counted, leaf, planned).into_iter().flatten();
@@ -173,9 +169,8 @@ impl<'a> Reader<'a> {
             .filter(|_| is_crash())
             .and_then(|it| Signal::try_from(i32::from(it)).ok());
         let is_other = |planned: CallPath| {
-            !planned.is_in(&Vec::from_iter(
-                journal.stack(leaf).map(|(_, it)| code_address(journal, it)),
-            ))
+            !planned
+                .is_in(&Vec::from_iter(journal.stack(leaf).map(|(_, it)| journal.code_address(it))))
         };
         match label.starts_with('\0') {
             true => [
@@ -277,23 +272,7 @@ impl<'a> Reader<'a> {
             took,
             processes,
             has_others: false,
-            loss: missed.or_else(|| journals.iter().find_map(loss)),
+            loss: missed.or_else(|| journals.iter().find_map(Journal::first_loss)),
         }
-    }
-}
-
-/// An address that is in no module is not looked up.
-fn forget_other_addresses(journals: &mut [Journal], wanted: &[&Wanted]) {
-    let nodes = wanted
-        .iter()
-        .flat_map(|it| journals[it.process].stack(it.leaf).map(|(node, _)| (it.process, node)));
-    let needed = HashSet::from_iter(nodes);
-    for (process, journal) in journals.iter_mut().enumerate() {
-        let others = journal
-            .nodes
-            .iter_mut()
-            .enumerate()
-            .filter(|(at, _)| !needed.contains(&(process, *at)));
-        others.for_each(|(_, node)| node.module = UNKNOWN_MODULE);
     }
 }

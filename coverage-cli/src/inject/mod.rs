@@ -10,9 +10,8 @@ mod evidence;
 pub mod findings;
 mod judge;
 pub mod plan;
-mod replay;
 mod store;
 pub mod survey;
 
-pub use replay::{Replays, replay};
+pub use evidence::has_fired;
 pub use store::Store;

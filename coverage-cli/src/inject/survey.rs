@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
 use retry_coverage::Kind;
@@ -17,7 +17,7 @@ use retry_coverage::format::row::{Numbers, OnFailure, Row, Status};
 use retry_coverage::format::test_name::is_test_name;
 use retry_coverage::symbols::{self, NodeSymbols, Role, Symbol};
 
-use super::call_paths::{self, Addresses, Paths, code_address};
+use super::call_paths::{self, Addresses, Paths};
 use crate::analysis::identity::canonical;
 use crate::analysis::site::{Member, Site};
 use crate::analysis::{Analysis, Options};
@@ -123,9 +123,6 @@ impl Survey {
         options: &Options,
         settings: &Settings,
     ) -> Result<Self> {
-        if let Some(problem) = problem(resolved) {
-            bail!("the control run's data is incomplete: {problem}");
-        }
         let nodes =
             Vec::from_iter(resolved.journals.iter().map(|it| resolved.symbols.of_nodes(it)));
         let (run, keys) = labelled(
@@ -184,22 +181,6 @@ impl Survey {
     pub fn frames_of(&self, stack: &Stack) -> Vec<String> {
         stack.frames[stack.depth..].iter().map(|id| self.frames[id.index()].to_string()).collect()
     }
-}
-
-pub fn loss(journal: &Journal) -> Option<String> {
-    let note = journal.notes.iter().find(|note| note.incomplete).map(|note| note.message.clone());
-    note.or(journal.losses().next().map(str::to_owned))
-}
-
-/// Why the sites cannot be trusted, if a program has no names or lost data.
-fn problem(resolved: &Resolved) -> Option<String> {
-    resolved.journals.iter().find_map(|journal| {
-        let defect = journal.program().and_then(|program| {
-            let defect = resolved.symbols.defect(journal, program).filter(|it| it.is_grave())?;
-            Some(format!("{} {}", program.path, defect.advice()))
-        });
-        defect.or_else(|| loss(journal))
-    })
 }
 
 /// A run of the keys that have one of these labels, all as uncovered stacks, so that the report's
@@ -266,7 +247,7 @@ fn addresses(
     let last = (least..harness).rfind(|&at| has(at, &[Role::Program])).unwrap_or(least);
     let is_in_scope = key.label() == INJECTABLE;
     Some(Addresses {
-        all: stack[start..=last].iter().map(|&(_, node)| code_address(key.journal, node)).collect(),
+        all: stack[start..=last].iter().map(|&(_, node)| key.journal.code_address(node)).collect(),
         least: least + 1 - start,
         is_in_scope,
         is_covered: is_in_scope || scope.is_some(),

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use retry_coverage::format::frame::{Frame, dependency};
-use retry_coverage::format::journal::Journal;
+use retry_coverage::format::journal::{Journal, NodeId, UNKNOWN_MODULE};
 use retry_coverage::format::row::{Row, Status};
 use retry_coverage::symbols::{self, Role, Stack, Symbols};
 
@@ -33,6 +33,37 @@ impl Resolved {
         });
         journals.iter_mut().for_each(|journal| symbols::name_tests(journal, &symbols));
         Self { journals, symbols, ran }
+    }
+
+    /// Looks up only these stacks, each given with its journal's place.
+    pub fn only(
+        mut journals: Vec<Journal>,
+        stacks: impl Iterator<Item = (usize, NodeId)>,
+        spares: &[PathBuf],
+    ) -> Self {
+        let nodes =
+            stacks.flat_map(|(at, leaf)| journals[at].stack(leaf).map(move |(node, _)| (at, node)));
+        let needed = foldhash::HashSet::from_iter(nodes);
+        for (process, journal) in journals.iter_mut().enumerate() {
+            let others = journal
+                .nodes
+                .iter_mut()
+                .enumerate()
+                .filter(|(at, _)| !needed.contains(&(process, *at)));
+            others.for_each(|(_, node)| node.module = UNKNOWN_MODULE);
+        }
+        Self::new(journals, spares, None)
+    }
+
+    /// Why the sites cannot be trusted, if a program has no names or lost data.
+    pub fn problem(&self) -> Option<String> {
+        self.journals.iter().find_map(|journal| {
+            let defect = journal.program().and_then(|program| {
+                let defect = self.symbols.defect(journal, program).filter(|it| it.is_grave())?;
+                Some(format!("{} {}", program.path, defect.advice()))
+            });
+            defect.or_else(|| journal.first_loss())
+        })
     }
 
     /// The high-water mark of a function is found among the stacks of its package.

@@ -34,7 +34,15 @@ pub struct Settings {
     pub include_tests: bool,
     pub allocator: Vec<Allocator>,
     pub check: Limits,
+    pub damage: Damage,
     pub publish: Publish,
+}
+
+/// The `[damage]` table.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Damage {
+    pub threshold: Option<Size>,
 }
 
 /// The `[publish]` table.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -19,6 +19,8 @@ use retry_coverage::format::{crash, variables};
 
 use super::output::Output;
 use super::{stdin, strays};
+use crate::exit::Exit;
+use crate::judge::Resolved;
 use crate::recording::{self, Method, OpenBinaries, Recording, inherited, signals, variable};
 
 /// How much of the end of standard error is kept.
@@ -50,6 +52,11 @@ impl std::fmt::Display for Ending {
 pub struct Interrupt(Arc<AtomicBool>);
 
 impl Interrupt {
+    /// A replay with no time limit runs in the foreground, and Ctrl-C is then the command's.
+    pub fn catch_unless(is_in_foreground: bool) -> Result<Self> {
+        if is_in_foreground { Ok(Self::default()) } else { Self::catch() }
+    }
+
     pub fn catch() -> Result<Self> {
         let flag = Arc::default();
         for signal in signals::interruptions() {
@@ -92,12 +99,14 @@ pub struct Launch<'a> {
 pub struct Runner<'a> {
     pub method: &'a Method,
     pub interrupt: Interrupt,
+    /// For every run.
+    pub variables: Vec<(OsString, OsString)>,
     runs: AtomicUsize,
 }
 
 impl<'a> Runner<'a> {
     pub fn new(method: &'a Method, interrupt: Interrupt) -> Self {
-        Self { method, interrupt, runs: 0.into() }
+        Self { method, interrupt, variables: Vec::new(), runs: 0.into() }
     }
 
     /// How often the command has been started.
@@ -124,10 +133,33 @@ impl<'a> Runner<'a> {
         // Before any kill, so that a process which was still running does not look like one that died.
         let journals = recording.folder.journals();
         let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
-        strays::kill_all(&recording);
+        strays::kill_all(&recording.folder.csv());
         child.wait()?;
         while pipes.read(0)? && since.elapsed() < took + Duration::from_secs(1) {}
         Ok(outcome(&recording, ending?, pipes.streams, took, journals?))
+    }
+
+    /// The run that the trials are planned from. Its journals are in the first part.
+    pub fn run_first(&self, words: &[OsString], plan: &Plan) -> Result<(Resolved, Outcome)> {
+        let mut outcome =
+            self.run(Launch { words, plan, limit: Duration::MAX, shows_output: true })?;
+        if !outcome.ending.is_success() {
+            let message = format!(
+                "the command failed ({}) with nothing injected; make it pass first",
+                outcome.ending
+            );
+            return Err(Exit::CommandFailed.because(message));
+        }
+        ensure!(
+            outcome.missed.is_some() || !outcome.journals.is_empty(),
+            recording::no_recorder(self.method)
+        );
+        let first =
+            Resolved::new(std::mem::take(&mut outcome.journals), &outcome.binaries.paths(), None);
+        match outcome.missed.clone().or_else(|| first.problem()) {
+            Some(problem) => bail!("the control run's data is incomplete: {problem}"),
+            None => Ok((first, outcome)),
+        }
     }
 
     /// With our terminal and no time limit, so that the command can be a debugger.
@@ -135,7 +167,7 @@ impl<'a> Runner<'a> {
         let ((recording, command), since) = (self.prepare(words, plan)?, Instant::now());
         let ending = Ending::Exited(recording.run_to_end(command)?.status);
         let journals = recording.folder.journals();
-        strays::kill_all(&recording);
+        strays::kill_all(&recording.folder.csv());
         Ok(outcome(&recording, ending, Streams::default(), since.elapsed(), journals?))
     }
 
@@ -146,6 +178,7 @@ impl<'a> Runner<'a> {
         command.env(variable(variables::INJECT), plan.to_string()).env("NEXTEST_RETRIES", "0");
         // A panic or a leak is found by the stack of an allocation, however small.
         command.env_remove(variable(variables::MIN_SIZE));
+        command.envs(self.variables.iter().cloned());
         self.runs.fetch_add(1, Ordering::Relaxed);
         Ok((recording, command))
     }

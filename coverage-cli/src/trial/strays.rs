@@ -1,20 +1,19 @@
 //! Ending the processes that a run of the command has left behind.
 
+use std::path::Path;
 use std::time::Duration;
 use std::{fs, thread};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::recording::Recording;
-
 /// A daemon has a session of its own, and nextest gives each test a group. But whatever the command
-/// started has inherited the name of this run's folder, which nothing else knows.
-pub fn kill_all(recording: &Recording<'_>) {
-    let mark = recording.folder.csv().into_os_string().into_encoded_bytes();
+/// started has inherited the name of a temporary file or folder, which nothing else knows.
+pub fn kill_all(mark: &Path) {
+    let mark = mark.as_os_str().as_encoded_bytes();
     let is_ours = |pid: &i32| {
         fs::read(format!("/proc/{pid}/environ"))
-            .is_ok_and(|text| memchr::memmem::find(&text, &mark).is_some())
+            .is_ok_and(|text| memchr::memmem::find(&text, mark).is_some())
     };
     // One may start another meanwhile.
     for _ in 0..100 {

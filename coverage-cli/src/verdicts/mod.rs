@@ -1,5 +1,6 @@
 //! Verdicts, and the file that keeps them for a resumed campaign and for the report.
 
+pub mod damage;
 mod trial;
 
 use std::collections::BTreeMap;
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use retry_coverage::Kind;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{console, files, site_name};
@@ -188,15 +190,7 @@ impl Campaign {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let read = || {
-            let value: serde_json::Value = serde_json::from_str(&files::read_text(path)?)?;
-            ensure!(
-                value["format"].as_u64() <= Some(FORMAT),
-                "it is from a later release; upgrade retry-coverage-cli"
-            );
-            Ok(serde_json::from_value(value)?)
-        };
-        read().with_context(|| format!("cannot use the verdicts in {}; move the file away, and `retry-coverage inject` makes a new one", path.display()))
+        read(path, FORMAT, "inject")
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
@@ -228,26 +222,54 @@ impl Campaign {
     }
 }
 
+/// `verb` is the command that writes such files.
+fn read<T: DeserializeOwned>(path: &Path, format: u64, verb: &str) -> Result<T> {
+    let read = || {
+        let value: serde_json::Value = serde_json::from_str(&files::read_text(path)?)?;
+        ensure!(
+            value["format"].as_u64() <= Some(format),
+            "it is from a later release; upgrade retry-coverage-cli"
+        );
+        Ok(serde_json::from_value(value)?)
+    };
+    read().with_context(|| format!("cannot use the verdicts in {}; move the file away, and `retry-coverage {verb}` makes a new one", path.display()))
+}
+
+/// What experiments have shown.
+#[derive(Default)]
+pub struct Proofs {
+    pub campaign: Option<Campaign>,
+    pub damaged: Vec<damage::Finding>,
+}
+
 #[derive(clap::Args)]
 pub struct Files {
     /// Verdicts from `inject`, one file per shard [default: retry-coverage-verdicts.json, unless the CSV is newer]
     #[arg(long, value_name = "FILE")]
     verdicts: Vec<PathBuf>,
+    /// Findings from `damage` [default: retry-coverage-damage.json, unless the CSV is newer]
+    #[arg(long, value_name = "FILE")]
+    damage: Vec<PathBuf>,
 }
 
 impl Files {
-    pub fn load(&self, inputs: &[PathBuf]) -> Result<Option<Campaign>> {
+    pub fn load(&self, inputs: &[PathBuf]) -> Result<Proofs> {
         let changed = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
-        let mut paths = self.verdicts.clone();
-        if let (true, default @ Some(_)) = (paths.is_empty(), changed(DEFAULT_FILE.as_ref())) {
-            if inputs.iter().all(|input| changed(input) <= default) {
-                paths.push(DEFAULT_FILE.into());
-            } else {
+        let or_default = |given: &[PathBuf], file: &str, flag: &str| match changed(file.as_ref()) {
+            time if time.is_none() || !given.is_empty() => given.to_vec(),
+            time if inputs.iter().all(|input| changed(input) <= time) => vec![file.into()],
+            _ => {
                 console::note(format_args!(
-                    "{DEFAULT_FILE} is older than the data; name it with --verdicts to show it"
+                    "{file} is older than the data; name it with {flag} to show it"
                 ));
+                Vec::new()
             }
+        };
+        let mut damaged = Vec::new();
+        for path in or_default(&self.damage, damage::DEFAULT_FILE, "--damage") {
+            damaged.extend(read::<damage::Results>(&path, damage::FORMAT, "damage")?.sites);
         }
+        let paths = or_default(&self.verdicts, DEFAULT_FILE, "--verdicts");
         let mut all: Option<Campaign> = None;
         for path in &paths {
             let (shard, all) = (Campaign::read(path)?, all.get_or_insert_default());
@@ -255,6 +277,6 @@ impl Files {
             all.covered_sites =
                 all.covered_sites.max(shard.covered_sites).max(all.covered().count());
         }
-        Ok(all)
+        Ok(Proofs { campaign: all, damaged })
     }
 }

@@ -4,6 +4,7 @@ use crate::model::Class;
 use retry_coverage::format::frame::dependency;
 use retry_coverage::format::function::canonical;
 use retry_coverage::format::row::OnFailure;
+use retry_coverage::format::text::visible;
 use serde::Serialize;
 
 use crate::analysis::Analysis;
@@ -53,22 +54,32 @@ const LEADS: usize = 3;
 
 /// One of the sites that a report leads with.
 #[derive(Serialize)]
-pub struct Lead<'a> {
-    pub function: &'a str,
+pub struct Lead {
+    pub function: String,
     pub place: String,
     pub why: String,
-    /// Where the page shows it.
+    /// Where the page shows it. Empty for a line that is no site of this report.
     link: String,
 }
 
-pub fn leads<'a>(analysis: &'a Analysis<'_>) -> Vec<Lead<'a>> {
-    let lead = |danger: Danger<'a, '_>| Lead {
-        function: &danger.site.function,
+pub fn leads(analysis: &Analysis<'_>) -> Vec<Lead> {
+    let lead = |danger: Danger<'_, '_>| Lead {
+        function: danger.site.function.clone(),
         place: place(danger.frame.file, danger.frame.line),
         why: why(&danger, analysis.run.has_scopes()),
         link: link(danger.site),
     };
-    danger::worst(analysis, LEADS).into_iter().map(lead).collect()
+    let damaged = analysis.damaged.iter().map(|it| Lead {
+        function: visible(&it.function).into(),
+        place: visible(&place(it.file.as_deref(), it.line)).into(),
+        why: super::damage::sentence(it),
+        link: analysis
+            .listed()
+            .find(|site| site.function == it.function)
+            .map(link)
+            .unwrap_or_default(),
+    });
+    damaged.chain(danger::worst(analysis, LEADS).into_iter().map(lead)).collect()
 }
 
 fn why(danger @ Danger { site, numbers, .. }: &Danger<'_, '_>, has_scopes: bool) -> String {

@@ -15,7 +15,7 @@ use crate::analysis::scope_audit::{ScopeAudit, scope_audits};
 use crate::analysis::site::{Line, Site};
 use crate::model::{Blame, Stack};
 use crate::settings::Sort;
-use crate::verdicts::{Tried, Verdict};
+use crate::verdicts::{Tried, Verdict, damage};
 
 #[derive(Serialize)]
 pub struct Report<'a> {
@@ -30,6 +30,7 @@ pub struct Report<'a> {
     nested: Vec<Nested<'a>>,
     labels: Vec<Usage<'a>>,
     verdicts: &'a [Tried],
+    damage: &'a [damage::Finding],
 }
 
 /// The empty label is the whole process.
@@ -257,6 +258,7 @@ impl<'a> Report<'a> {
         });
         Self {
             labels: labels.collect(),
+            damage: &analysis.damaged,
             verdicts: analysis.campaign.as_ref().map_or(&[], |campaign| &campaign.sites),
             complete: analysis.health.is_complete(),
             health: &analysis.health,

@@ -43,9 +43,9 @@ pub fn summary(analysis: &Analysis<'_>, listing: &Listing) -> String {
         (None, leads) => {
             text += "## Most likely to kill a job\n\n";
             text.extend(
-                leads
-                    .iter()
-                    .map(|it| format!("1. {} {} {}\n", code(it.function), code(&it.place), it.why)),
+                leads.iter().map(|it| {
+                    format!("1. {} {} {}\n", code(&it.function), code(&it.place), it.why)
+                }),
             );
             text += "\n";
         }

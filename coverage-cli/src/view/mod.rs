@@ -2,6 +2,7 @@
 
 mod advice;
 mod checklist;
+pub mod damage;
 pub mod diff;
 pub mod figures;
 pub mod flamegraphs;

@@ -61,7 +61,7 @@ fn name(verdict: Verdict, tried: &Tried) -> String {
     format!("{}{}", verdict.name(), if tried.accepted { " (accepted)" } else { "" })
 }
 
-fn stack(heading: &str, frames: &[String]) -> String {
+pub(super) fn stack(heading: &str, frames: &[String]) -> String {
     let harness = frames.iter().skip(1).position(|it| it.starts_with("testing::internal::"));
     let frames = &frames[..harness.map_or(frames.len(), |at| at + 1)];
     let line = |(at, text): (usize, &String)| {

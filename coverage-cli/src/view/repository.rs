@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use retry_coverage::format::frame::dependency;
+use retry_coverage::format::frame::{Frame, dependency};
 
 use crate::analysis::Analysis;
 use crate::project::checkout::Checkout;
@@ -14,7 +14,11 @@ pub struct Repository {
 
 impl Repository {
     pub fn of(analysis: &Analysis<'_>) -> Self {
-        let checkout = Checkout::of(&analysis.frames);
+        Self::holding(&analysis.frames)
+    }
+
+    pub fn holding(frames: &[Frame<'_>]) -> Self {
+        let checkout = Checkout::of(frames);
         Self {
             prefix: checkout.as_ref().map(Checkout::in_repository).unwrap_or_default(),
             checkout,

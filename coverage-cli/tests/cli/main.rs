@@ -3,6 +3,7 @@
 mod bad_input;
 mod builds;
 mod cuda;
+mod damage;
 mod doctor;
 mod endings;
 mod failures;

@@ -1,6 +1,7 @@
 //! The journal: what one process has seen so far, in a file that survives its death.
 
 mod record;
+mod trace;
 mod wire;
 
 use std::path::{Path, PathBuf};
@@ -9,7 +10,9 @@ use std::{fs, io};
 
 use foldhash::HashMap;
 
+use super::injection::{CallPath, CodeAddress};
 pub use record::*;
+pub use trace::{Asking, Input, Reading, Step};
 
 /// A magic text, the format's version, and three bytes of [`Loss`] flags. Formats 1 and 2 have only
 /// the first of those. Format 3 sets the other two alike, so that one damaged bit hides no loss.
@@ -155,6 +158,9 @@ pub struct Journal {
     pub residency: Option<Residency>,
     /// The most anonymous memory that the process was seen to have.
     pub anonymous: Option<u64>,
+    pub inputs: Vec<Input>,
+    /// In the order in which they happened.
+    pub steps: Vec<Step>,
     checkpoints: Vec<Checkpoint>,
     /// Whole only if the journal is `finished`.
     pub levels: Vec<Level>,
@@ -340,6 +346,14 @@ impl Journal {
             Record::AtLabelGap(Holder { key, bytes }) => {
                 self.keys.get_mut(key.checked_sub(1)? as usize)?.at_label_gap = bytes;
             }
+            Record::Input(input) => self.inputs.push(input),
+            Record::Reading(Reading { key, .. }) | Record::Asking(Asking { key, .. })
+                if !(1..=self.keys.len()).contains(&(key as usize)) =>
+            {
+                return None;
+            }
+            Record::Reading(reading) => self.steps.push(Step::Reading(reading)),
+            Record::Asking(asking) => self.steps.push(Step::Asking(asking)),
             Record::Finished(_) => self.finished = true,
             Record::Exec(_) => {}
         }
@@ -380,6 +394,26 @@ impl Journal {
         let index = |id: NodeId| Some(id.0.checked_sub(1)? as usize);
         std::iter::successors(index(leaf), move |&at| index(self.nodes[at].parent))
             .map(|at| (at, self.nodes[at]))
+    }
+
+    pub fn code_address(&self, node: Node) -> CodeAddress {
+        let module = node.module.checked_sub(1).and_then(|index| self.modules.get(index as usize));
+        CodeAddress::new(module.map_or(&[], |module| &module.build_id), node.offset)
+    }
+
+    /// By [`NodeId`]: a name for each stack that is the same in every run of one build.
+    pub fn call_paths(&self) -> Vec<CallPath> {
+        let mut paths = vec![CallPath::default()];
+        for &node in &self.nodes {
+            paths.push(paths[node.parent.0 as usize].then(self.code_address(node)));
+        }
+        paths
+    }
+
+    /// Why the data is incomplete, if it is.
+    pub fn first_loss(&self) -> Option<String> {
+        let note = self.notes.iter().find(|note| note.incomplete).map(|note| note.message.clone());
+        note.or(self.losses().next().map(str::to_owned))
     }
 
     /// What was lost, each with its fix.

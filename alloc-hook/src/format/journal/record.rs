@@ -4,6 +4,7 @@
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
+use super::trace::{Asking, Input, Reading};
 use super::wire::{Wire, crc32, wire_as, wire_struct};
 use crate::Kind;
 use crate::preloaded::Place;
@@ -276,6 +277,7 @@ records!(
     16 Thread(Thread), 17 Preloaded(Preloaded), 18 Residency(Residency), 19 Hosted(Hosted),
     20 Launch(Launch), 21 Refusal(Refusal), 22 Refused(Refused), 23 Loop(Loop), 24 Exec(Exec),
     25 Checkpoint(Checkpoint), 26 AtLabelGap(Holder), 27 Anonymous(Anonymous),
+    28 Input(Input), 29 Reading(Reading), 30 Asking(Asking),
 );
 
 impl Requests {

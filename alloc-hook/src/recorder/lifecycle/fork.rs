@@ -59,6 +59,8 @@ fn open(restart: &Restart) -> Option<()> {
     accounting::renew(restart).ok()?;
     unwind::renew(restart);
     injection::renew(restart);
+    #[cfg(retry_coverage_preload)]
+    crate::recorder::probes::damage::renew(restart);
     limit::renew();
     let (path, about) = start::describe(settings::get());
     registry::reopen(restart, path, about).ok()?;

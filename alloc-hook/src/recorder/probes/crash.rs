@@ -16,16 +16,21 @@ use crate::recorder::unwind;
 /// Set once, by the thread that sets the handlers.
 static FILE: OnceLock<PathBuf> = OnceLock::new();
 
-/// Call it only as a request fails, so that a runtime which looks for handlers as it starts finds none.
+/// A request is about to fail.
 pub fn watch() {
+    watch_from_now();
+    #[cfg(retry_coverage_preload)]
+    signals::retry_coverage_failing();
+}
+
+/// Call it late, so that a runtime which looks for handlers as it starts finds none.
+pub fn watch_from_now() {
     without_heap(|| {
         FILE.get_or_init(|| {
             signals::watch_crashes(write);
             crash::path(&settings::get().out, std::process::id())
         });
     });
-    #[cfg(retry_coverage_preload)]
-    signals::retry_coverage_failing();
 }
 
 fn without_heap(work: impl FnOnce()) {

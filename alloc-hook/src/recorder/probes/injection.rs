@@ -68,7 +68,7 @@ pub extern "C" fn exiting(status: c_int, _: usize) {
     }
 }
 
-fn plan() -> Option<&'static Plan> {
+pub(super) fn plan() -> Option<&'static Plan> {
     mode::get().is_recording().then(settings::get)?.plan.as_ref()
 }
 

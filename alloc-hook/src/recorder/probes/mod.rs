@@ -2,6 +2,8 @@
 
 mod addresses;
 mod crash;
+#[cfg(retry_coverage_preload)]
+pub mod damage;
 #[cfg(feature = "recorder")]
 mod fallible;
 pub mod injection;

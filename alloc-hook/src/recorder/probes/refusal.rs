@@ -1,4 +1,4 @@
-//! Whether a request must fail: because a test asks, `inject` chose it, or it would pass the limit.
+//! Whether a request must fail: because a test asks, `inject` or `damage` chose it, or it would pass the limit.
 
 use std::cell::Cell;
 
@@ -59,5 +59,9 @@ fn by_test(fallible: Fallible) -> Option<Cause> {
 }
 
 fn by_command(ask: Ask) -> bool {
+    #[cfg(retry_coverage_preload)]
+    if super::damage::refuses(ask).is_some() {
+        return true;
+    }
     injection::by_plan(ask.kind, ask.size).is_some() || ask.growth > 0 && limit::refuses(ask)
 }

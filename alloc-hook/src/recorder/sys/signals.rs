@@ -49,6 +49,13 @@ extern "C" fn handle(signal: c_int, about: &libc::siginfo_t, _: *mut c_void) {
     }
 }
 
+/// With no handler of the program's.
+#[cfg(retry_coverage_preload)]
+pub fn end_process() {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::raise(libc::SIGKILL) };
+}
+
 /// A place for a debugger's breakpoint, which is reached just before a request is made to fail.
 #[cfg(retry_coverage_preload)]
 #[unsafe(no_mangle)]

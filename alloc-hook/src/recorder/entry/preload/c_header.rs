@@ -9,7 +9,8 @@ use crate::Kind;
 use crate::ambient::Ambient;
 use crate::preloaded::{Ask, Place, Remedy, Reservation, ScopeOrigin, Source, Text};
 use crate::recorder::entry::external;
-use crate::recorder::{accounting, registry};
+use crate::recorder::probes::damage;
+use crate::recorder::{accounting, lifecycle, registry};
 
 /// `retry_coverage_place`.
 #[repr(C)]
@@ -103,4 +104,13 @@ unsafe extern "C" fn retry_coverage_1_reservation(
     };
     // SAFETY: the header asks for a string.
     accounting::reservation(change, kind(number), &unsafe { text(consumer) }.get(), bytes);
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn retry_coverage_1_mark_input(bytes: *mut u8, length: usize) {
+    if length > 0 {
+        lifecycle::resume();
+        // SAFETY: the header asks for that many bytes, which may be written.
+        damage::mark(unsafe { std::slice::from_raw_parts_mut(bytes, length) });
+    }
 }

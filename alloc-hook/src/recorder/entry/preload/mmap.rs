@@ -18,12 +18,12 @@ const FAILED: usize = usize::MAX;
 named_in_stacks! {
     fn mmap(hint: usize, bytes: usize, access: c_int, flags: c_int, file: c_int, offset: libc::off_t) -> usize {
         // SAFETY: the arguments are the caller's.
-        map(hint, bytes, flags, || unsafe { next::mmap(hint, bytes, access, flags, file, offset) })
+        map(hint, bytes, access, flags, (file, offset as u64), || unsafe { next::mmap(hint, bytes, access, flags, file, offset) })
     }
 
     fn mmap64(hint: usize, bytes: usize, access: c_int, flags: c_int, file: c_int, offset: i64) -> usize {
         // SAFETY: the arguments are the caller's.
-        map(hint, bytes, flags, || unsafe { next::mmap64(hint, bytes, access, flags, file, offset) })
+        map(hint, bytes, access, flags, (file, offset as u64), || unsafe { next::mmap64(hint, bytes, access, flags, file, offset) })
     }
 
     // The last argument is optional, and is read only if the flags say that it is there.
@@ -113,11 +113,22 @@ fn unmapping(range: Range<usize>) -> bool {
 }
 
 #[inline(always)]
-fn map(hint: usize, bytes: usize, flags: c_int, call: impl FnOnce() -> usize) -> usize {
+fn map(
+    hint: usize,
+    bytes: usize,
+    access: c_int,
+    flags: c_int,
+    (file, offset): (c_int, u64),
+    call: impl FnOnce() -> usize,
+) -> usize {
     if flags & libc::MAP_FIXED != 0 {
         unmapping(whole_pages(hint, bytes));
     }
     let start = call();
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    if start != FAILED && flags & libc::MAP_ANONYMOUS == 0 {
+        super::files::mapped(start, bytes, access, file, offset);
+    }
     let kind = libc::MAP_ANONYMOUS | libc::MAP_SHARED | libc::MAP_STACK | libc::MAP_GROWSDOWN;
     if start != FAILED && flags & kind == libc::MAP_ANONYMOUS && is_programs_own() {
         mappings::add(whole_pages(start, bytes));

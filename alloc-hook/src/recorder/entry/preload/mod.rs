@@ -12,6 +12,8 @@ mod environment;
 mod exec;
 mod exit;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod files;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod jump;
 mod malloc;
 mod mmap;

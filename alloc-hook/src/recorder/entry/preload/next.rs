@@ -45,7 +45,11 @@ macro_rules! next {
 
 next! {
     // Only the addresses of these are needed.
-    [dlopen, dlmopen, system, popen, posix_spawn, posix_spawnp, setjmp, _setjmp, __sigsetjmp, longjmp, _longjmp, siglongjmp, __longjmp_chk]
+    [dlopen, dlmopen, system, popen, posix_spawn, posix_spawnp, setjmp, _setjmp, __sigsetjmp, longjmp, _longjmp, siglongjmp, __longjmp_chk,
+     read, __read_chk, pread, pread64, __pread_chk, __pread64_chk, readv, preadv, preadv64, preadv2, preadv64v2,
+     open, open64, __open_2, __open64_2, openat, openat64, __openat_2, __openat64_2, fopen, fopen64, freopen, freopen64,
+     creat, creat64, truncate, truncate64, mkdir, mkdirat, link, linkat, symlink, symlinkat,
+     unlink, unlinkat, remove, rmdir, rename, renameat, renameat2]
     malloc(size: usize) -> *mut u8, else ptr::null_mut();
     calloc(count: usize, size: usize) -> *mut u8, else ptr::null_mut();
     realloc(block: *mut u8, size: usize) -> *mut u8, else ptr::null_mut();

@@ -46,6 +46,7 @@ const CALLS: Calls = Calls {
     meet_thread,
     mute,
     unmute,
+    mark_input: super::c_header::retry_coverage_1_mark_input,
 };
 
 extern "C" fn ambient() -> *const c_void {

@@ -61,6 +61,8 @@ pub fn settle() -> Mode {
         guard::run(|| process::call_at_exit(admit_missing_capture).ok());
         glibc::call_at_quick_exit(lifecycle::at_exit);
         super::environment::start();
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        super::files::watch_stdio();
         guard::run(|| registered_frames::use_libgcc(glibc::optional(c"_Unwind_Find_FDE")));
         // Another `malloc` may stand in for it too, and call `mmap` under the locks that it takes.
         guard::run(|| PRELOAD.has_footers.load(Relaxed).then(glibc::find_mallinfo2));
