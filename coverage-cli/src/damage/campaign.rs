@@ -23,6 +23,8 @@ use crate::{console, site_name};
 
 /// How often a line may fail to follow a field before it is left alone.
 const MOST_DOUBTS: usize = 3;
+/// Nearly every wider block of any file holds something that matters.
+const NARROW: usize = 8;
 /// The bytes of a wider change are not shown.
 const WIDEST_SHOWN: usize = 32;
 
@@ -52,7 +54,7 @@ struct Campaign<'a> {
     doubts: HashMap<Place, usize>,
     /// The narrowest change for each harm at each line, or in each input if it has no line.
     others: BTreeMap<(Harm, String), Finding>,
-    /// By input: the blocks that were tried, and those of them that made a difference.
+    /// By input, once it is searched: the narrow blocks that were tried, and those of them that made a difference.
     blocks: HashMap<u64, (u64, u64)>,
 }
 
@@ -108,7 +110,11 @@ impl<'a> Campaign<'a> {
                 let effect = match self.try_block(block)? {
                     Some(seen) if seen.fate == Fate::Hang => Effect::Slow,
                     Some(seen) if seen.is_reached && !seen.is_as_control => {
-                        if courses.insert(seen.course) || !seen.requests.is_empty() { Effect::New } else { Effect::Known }
+                        if courses.insert(seen.course) || !seen.requests.is_empty() {
+                            Effect::New
+                        } else {
+                            Effect::Known
+                        }
                     }
                     _ => Effect::None,
                 };
@@ -116,7 +122,10 @@ impl<'a> Campaign<'a> {
                 search.learn(next, &chunk.bytes, effect);
                 let (tried, different) =
                     self.blocks.entry(survey.inputs[chunk.input].number).or_default();
-                (*tried, *different) = (*tried + 1, *different + u64::from(effect != Effect::None));
+                if block.end - block.start <= NARROW {
+                    (*tried, *different) =
+                        (*tried + 1, *different + u64::from(effect != Effect::None));
+                }
                 results.blocks.tried += 1;
             }
         }
@@ -167,7 +176,7 @@ impl<'a> Campaign<'a> {
     fn large<'s>(&self, seen: &'s Seen) -> impl Iterator<Item = (Place, &'s Request)> {
         let (lines, large) = (&self.survey.lines, seen.requests.iter());
         let large = large.filter(|it| it.size >= self.trials.bounds.request);
-        large.map(|it| (lines.place(&it.calls, lines.depth(&it.calls, &it.read)), it))
+        large.map(|it| (lines.place(&it.calls, &it.read), it))
     }
 
     fn new_place(&self, seen: &Seen) -> Option<Place> {
@@ -240,7 +249,10 @@ impl<'a> Campaign<'a> {
         let old = &chunk.bytes[attempt.at..chunk.bytes.len().min(attempt.at + width)];
         let mut new = [old, &vec![0; width - old.len()]].concat();
         change.apply(offset, &mut new);
-        let values = match (attempt.field, old, &new[..]) {
+        // A size that was not the one foreseen shows that the field's bounds were a guess.
+        let is_foreseen = request.is_some_and(|it| it.size / 2 < self.trials.bounds.request);
+        let field = attempt.field.filter(|_| is_foreseen);
+        let values = match (field, old, &new[..]) {
             (Some(field), ..) => Some((field.old, field.new)),
             (None, &[old], &[new]) => Some((old.into(), new.into())),
             _ => None,
@@ -258,7 +270,7 @@ impl<'a> Campaign<'a> {
             input: self.survey.inputs[chunk.input].name.clone(),
             offset,
             width,
-            encoding: attempt.field.map(|it| it.encoding.name().into()),
+            encoding: field.map(|it| it.encoding.name().into()),
             old_value: values.map(|it| it.0),
             new_value: values.map(|it| it.1),
             old_bytes: (width <= WIDEST_SHOWN).then(|| hex(old)),
@@ -286,16 +298,13 @@ impl<'a> Campaign<'a> {
         let mut inputs = BTreeMap::<_, (Input, u64, u64)>::new();
         for chunk in &self.survey.chunks {
             let input = &self.survey.inputs[chunk.input];
-            let (tried, different) = self.blocks.get(&input.number).copied().unwrap_or_default();
-            let unseen = match () {
-                () if input.unlisted > 0 => Some(Unseen::TooLarge),
-                () if tried == 0 => Some(Unseen::NotSearched),
-                () if different > tried / 4 * 3
-                    && sites.iter().all(|it| it.input != input.name) =>
-                {
+            let unseen = match self.blocks.get(&input.number) {
+                _ if input.unlisted > 0 => Some(Unseen::TooLarge),
+                None => Some(Unseen::NotSearched),
+                Some(&(tried, different)) if tried >= 10 && different * 10 > tried * 9 => {
                     Some(Unseen::Rejected)
                 }
-                () => None,
+                _ => None,
             };
             let new = Input { path: input.name.clone(), bytes: input.bytes, unseen };
             let key = (&input.name, (input.name == MARKED).then_some(input.number));

@@ -104,7 +104,13 @@ impl Lines {
         Vec::from_iter(helpers).iter().rposition(|&it| it).map_or(first, |at| first + at + 1)
     }
 
-    pub fn place(&self, calls: &[Rc<Call>], depth: usize) -> Place {
+    pub fn place(&self, calls: &[Rc<Call>], read: &[Rc<Call>]) -> Place {
+        let depth = self.depth(calls, read);
+        // Many tests may collect one iterator that trusts a length. That is one fault of its reader's.
+        let reader = read.iter().find(|it| !it.is_test && it.package.is_none());
+        if let Some(reader) = reader.filter(|_| calls.get(depth).is_some_and(|it| it.is_test)) {
+            return (String::new(), Some(reader.function.clone()));
+        }
         let is_shared =
             calls.get(depth).and_then(|it| self.thin(it)).is_some_and(|it| it.callers.len() > 2);
         let text = |depth| calls.get(depth).map(|it: &Rc<Call>| it.text.clone());

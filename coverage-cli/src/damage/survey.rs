@@ -185,8 +185,10 @@ impl Survey {
         let mut by_line = BTreeMap::<_, Vec<_>>::new();
         for ((calls, _), fields) in self.requests.iter().zip(best) {
             for field in fields {
-                let depth = self.lines.depth(calls, &self.chunks[field.1].calls);
-                by_line.entry(self.lines.place(calls, depth)).or_default().push(field);
+                by_line
+                    .entry(self.lines.place(calls, &self.chunks[field.1].calls))
+                    .or_default()
+                    .push(field);
             }
         }
         let mut all = Vec::new();

@@ -129,9 +129,11 @@ pub fn results(results: &Results, took: Duration) -> String {
     }
     for (why, paths) in unseen {
         let why = match why {
-            Unseen::Compressed => "Could not see into what looks compressed or encrypted",
+            Unseen::Compressed => {
+                "Could not see into the bytes that look compressed or encrypted in"
+            }
             Unseen::Rejected => {
-                "Could not see far where most changes were rejected, as when bytes are checksummed or compressed"
+                "Nearly every change was noticed, as when bytes are checksummed or compressed, in"
             }
             Unseen::TooLarge => "Only a part was looked at of",
             Unseen::NotSearched => "The search did not come to",

@@ -108,7 +108,7 @@ fn a_compressed_input_is_named_and_a_large_request_of_the_clean_run_is_granted()
     let sandbox = parser(&format!("{LOAD}static void parse(void) {{ TAKE(300 << 20); }}"), &input);
     let outcome =
         sandbox.cli("damage --runs 5 -- ./app").exits(0).tells("the threshold is 600.0 MiB");
-    outcome.prints("looks compressed or encrypted: in.").omits("asked for");
+    outcome.prints("look compressed or encrypted in: in.").omits("asked for");
 }
 
 #[test]
