@@ -17,8 +17,27 @@ pub const MARKED: &str = "<mark_input>";
 /// The folder of kept files has a symbolic link to each path that a run may change. What was at that
 /// path lies beside the link, with this extension. Without that, the run made the path.
 pub const ORIGINAL: &str = "original";
+/// A link with this extension holds the [`identity`] of that file.
+pub const IDENTITY: &str = "identity";
 /// An empty file with this extension says that the run was seen to write there.
 pub const WRITTEN: &str = "written";
+
+/// The same under each of a file's names. An inode's number alone is soon used again.
+#[cfg(unix)]
+pub fn identity(file: &std::fs::Metadata) -> String {
+    use std::os::unix::fs::MetadataExt;
+    let born = file
+        .created()
+        .or(file.modified())
+        .ok()
+        .and_then(|it| it.duration_since(std::time::UNIX_EPOCH).ok());
+    format!("{}-{}-{}", file.dev(), file.ino(), born.unwrap_or_default().as_nanos())
+}
+
+/// Whether a file is known to be younger than the folder of kept files.
+pub fn is_younger(file: &std::fs::Metadata, folder: &std::path::Path) -> Option<bool> {
+    Some(file.created().ok()? > folder.metadata().ok()?.created().ok()?)
+}
 
 /// One trial.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,7 +46,7 @@ pub struct Damage {
     pub change: Change,
 }
 
-/// These apply once a changed byte has been read.
+/// These apply in every process, since the one that reads the bytes may pass them on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bounds {
     /// A request of this size or more is refused.

@@ -13,8 +13,11 @@ const BUILDERS: &str = "rustc clippy-driver cc c++ gcc g++ cpp clang clang++ nvc
     pkg-config pkgconf git protoc";
 
 const RUNNERS: &str = "cargo cargo-nextest cargo-hack cargo-make rustup rustdoc retry-coverage make \
-    gmake ninja cmake ctest bazel just busybox coreutils env time timeout nice nohup setsid stdbuf \
-    taskset flock gdb lldb sudo xargs find sh bash dash zsh ksh fish";
+    gmake ninja cmake ctest bazel just env time timeout nice nohup setsid stdbuf \
+    taskset flock gdb lldb sudo xargs";
+
+/// Runners that also change files for a script.
+const SHELLS: &str = "sh bash dash zsh ksh fish busybox coreutils find";
 
 const UTILITIES: &str = "[ awk basename cat chmod cmp comm cp cut date dd df diff dirname du echo \
     expr false gawk getconf grep gzip head hostname id install kill ldconfig ln ls mawk md5sum \
@@ -60,11 +63,15 @@ impl Project {
             _ if is_in(BUILDERS, untargeted.map_or(unversioned, |(_, tool)| tool)) => {
                 Some(Tool::Builder)
             }
-            _ if is_in(RUNNERS, unversioned) => Some(Tool::Runner),
+            _ if is_in(RUNNERS, unversioned) || is_in(SHELLS, unversioned) => Some(Tool::Runner),
             _ if is_installed(program) && is_in(UTILITIES, name) => Some(Tool::Utility),
             _ => None,
         }
     }
+}
+
+pub fn is_shell(program: &Path) -> bool {
+    SHELLS.split(' ').any(|name| program.ends_with(name))
 }
 
 pub fn is_installed(path: &Path) -> bool {

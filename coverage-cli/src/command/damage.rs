@@ -76,6 +76,7 @@ impl Args {
         let mut runner = Runner::new(method, Interrupt::catch_unless(is_in_foreground)?);
         let (mut kept, _guardian) = Kept::start()?;
         runner.variables.push((variable(variables::KEPT).into(), kept.folder.clone().into()));
+        runner.folder = kept.folder.clone();
         if let Some(damage) = self.replay.clone() {
             return replays.run(&runner, &Plan::Damage(Some(damage)), self.timeout, effect);
         }
@@ -152,11 +153,13 @@ fn tell_writes(Kept { restored, removed, .. }: &Kept) {
     if !restored.is_empty() {
         let paths = few(restored.iter().map(|it| short(it)));
         console::note(format_args!(
-            "the command changes {paths}; each is put back after every run"
+            "after every run, this puts back what the command changes: {paths}"
         ));
     }
     if !removed.is_empty() {
         let paths = few(removed.iter().rev().map(|it| short(it)));
-        console::note(format_args!("the command makes {paths}; each is removed after every run"));
+        console::note(format_args!(
+            "after every run, this removes what the command makes: {paths}"
+        ));
     }
 }

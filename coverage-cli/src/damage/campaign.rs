@@ -34,7 +34,8 @@ struct Attempt<'a> {
     chunk: usize,
     at: usize,
     edit: Edit,
-    field: Option<&'a Field>,
+    /// With its new value.
+    field: Option<(&'a Field, u64)>,
 }
 
 impl Attempt<'_> {
@@ -192,13 +193,10 @@ impl<'a> Campaign<'a> {
 
     fn try_field(&mut self, &Candidate { chunk, ref field, .. }: &Candidate) -> Result<()> {
         let values = [field.new, field.new.saturating_mul(2), field.new - field.new / 16];
-        let edits = values.into_iter().filter_map(|it| field.edit(it));
-        let attempts = Vec::from_iter(edits.map(|edit| Attempt {
-            chunk,
-            at: field.at,
-            edit,
-            field: Some(field),
-        }));
+        let attempt = |it| {
+            Some(Attempt { chunk, at: field.at, edit: field.edit(it)?, field: Some((field, it)) })
+        };
+        let attempts = Vec::from_iter(values.into_iter().filter_map(attempt));
         let seen = attempts.first().map(|it| self.run(it)).transpose()?.flatten();
         seen.and_then(|it| self.new_place(&it)).map_or(Ok(()), |place| self.prove(&attempts, place))
     }
@@ -222,21 +220,30 @@ impl<'a> Campaign<'a> {
     fn prove(&mut self, attempts: &[Attempt<'_>], place: Place) -> Result<()> {
         let Some(seen) = self.run(&attempts[0])? else { return Ok(()) };
         let request = self.large(&seen).find(|it| it.0 == place).map(|it| it.1);
-        let finding = self.finding(&attempts[0], &seen, request);
+        let unexplained = Attempt { field: None, ..attempts[0].clone() };
+        let (mut finding, bytes) =
+            (self.finding(&unexplained, &seen, request), request.map_or(0, |it| it.size));
         for other in &attempts[1..] {
-            if self.size_at(other, &place)?.is_some_and(|it| Some(it) != finding.requested_bytes) {
-                let (at, bytes) = (
-                    site_name::place(finding.file.as_deref(), finding.line),
-                    finding.requested_bytes,
-                );
-                console::note(format_args!(
-                    "trial {}: {at} asked for {}",
-                    self.trials.count,
-                    size(bytes)
-                ));
-                self.found.insert(place, finding);
-                return Ok(());
+            let Some(other_bytes) = self.size_at(other, &place)?.filter(|&it| it != bytes) else {
+                continue;
+            };
+            // Bytes that merely overlap the true field do not scale the request as they scale the value.
+            let per_unit = |it: &Attempt<'_>, bytes| {
+                it.field.map_or(f64::NAN, |it| bytes as f64 / it.1 as f64)
+            };
+            if (0.999..1.001)
+                .contains(&(per_unit(&attempts[0], bytes) / per_unit(other, other_bytes)))
+            {
+                finding = self.finding(&attempts[0], &seen, request);
             }
+            let at = site_name::place(finding.file.as_deref(), finding.line);
+            console::note(format_args!(
+                "trial {}: {at} asked for {}",
+                self.trials.count,
+                size(bytes)
+            ));
+            self.found.insert(place, finding);
+            return Ok(());
         }
         *self.doubts.entry(place).or_default() += 1;
         self.note(if self.is_spent() { Harm::Unproven } else { Harm::DidNotFollow }, finding);
@@ -249,9 +256,7 @@ impl<'a> Campaign<'a> {
         let old = &chunk.bytes[attempt.at..chunk.bytes.len().min(attempt.at + width)];
         let mut new = [old, &vec![0; width - old.len()]].concat();
         change.apply(offset, &mut new);
-        // A size that was not the one foreseen shows that the field's bounds were a guess.
-        let is_foreseen = request.is_some_and(|it| it.size / 2 < self.trials.bounds.request);
-        let field = attempt.field.filter(|_| is_foreseen);
+        let field = attempt.field.map(|it| it.0);
         let values = match (field, old, &new[..]) {
             (Some(field), ..) => Some((field.old, field.new)),
             (None, &[old], &[new]) => Some((old.into(), new.into())),
@@ -320,7 +325,7 @@ impl<'a> Campaign<'a> {
             ..input
         });
         let reached = self.seen.values().filter(|it| it.is_reached).count();
-        let (trials, runs) = (Share::of(reached, self.trials.count), self.trials.runner.runs());
+        let (trials, runs) = (Share::of(reached, self.seen.len()), self.trials.runner.runs());
         Results { inputs: inputs.collect(), sites, others, reached: trials, runs, ..results }
     }
 }

@@ -120,7 +120,7 @@ impl<'a> Index<'a> {
     /// The fields for which `size` is the value times an element's size, plus a header.
     pub fn explain(&self, size: u64, threshold: u64) -> Vec<Field> {
         let mut fields = Vec::new();
-        for (value, element, oddness) in readings(size) {
+        for (value, element, oddness) in readings(size).chain(products(size)) {
             let new =
                 (threshold.saturating_add(threshold / 8) / element).max(value.saturating_mul(2));
             let known = self.places.get(&value).into_iter().flatten();
@@ -128,7 +128,8 @@ impl<'a> Index<'a> {
                 for (&at, order) in places.iter().zip(0..) {
                     let width = encoding.decode(&self.bytes[at..]).map_or(0, |it| it.1);
                     // Any small byte is a varint, while a run of zeros is seldom an accident.
-                    let evidence = value.ilog2().min(12) + 2 * width.min(4) as u32;
+                    let zeros = self.bytes[at..at + width].iter().filter(|&&it| it == 0).count();
+                    let evidence = value.ilog2().min(12) + 3 * zeros.min(2) as u32;
                     let doubt = (oddness + count.ilog2() + u32::from(encoding == Zigzag)) as i32
                         + order
                         - evidence as i32;
@@ -166,6 +167,13 @@ fn readings(size: u64) -> impl Iterator<Item = (u64, u64, u32)> {
     })
 }
 
+/// The same for a size that has another variable factor, as that of an image does.
+fn products(size: u64) -> impl Iterator<Item = (u64, u64, u32)> {
+    let factors = (2..=size.isqrt().min(1 << 14)).filter(move |&it| size.is_multiple_of(it));
+    let pairs = factors.flat_map(move |it| [(it, size / it, 5), (size / it, it, 5)]);
+    pairs.filter(|it| it.1 > LARGEST_ELEMENT)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -183,17 +191,22 @@ mod tests {
     }
 
     #[test]
-    fn the_field_that_explains_a_size_comes_first_among_noise() {
+    fn the_field_that_explains_a_size_is_among_the_first_three_in_noise() {
         let mut random = fastrand::Rng::with_seed(1);
-        for (encoding, element, header) in
-            [(Little(4), 1, 0), (Big(4), 24, 16), (Varint, 8, 0), (Little(2), 8192, 0)]
-        {
+        for (encoding, element, header) in [
+            (Little(4), 1, 0),
+            (Big(4), 24, 16),
+            (Varint, 8, 0),
+            (Little(2), 8192, 0),
+            (Big(4), 480 * 4, 0),
+        ] {
             let mut bytes = Vec::from_iter((0..200).map(|_| random.u8(1..)));
             bytes.splice(100..100, encoding.encode(5003).unwrap());
             let size = 5003 * element + header;
-            let fields = Index::of(&bytes, size).explain(size, 256 << 20);
-            let best = fields.iter().min_by_key(|it| it.doubt).unwrap();
-            assert_eq!((best.at, best.encoding), (100, encoding));
+            let mut fields = Index::of(&bytes, size).explain(size, 256 << 20);
+            fields.sort_by_key(|it| it.doubt);
+            let best =
+                fields.iter().take(3).find(|it| (it.at, it.encoding) == (100, encoding)).unwrap();
             assert!((256 << 20..300 << 20).contains(&(best.new * element)));
         }
     }

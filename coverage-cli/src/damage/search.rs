@@ -10,8 +10,10 @@ use retry_coverage::format::damage::Edit;
 
 /// The first byte that is written, and the others that show whether a size follows it. Zeros become
 /// the largest byte that leaves a signed field positive, and other bytes one that continues a varint.
-const OF_ZEROS: [u8; 3] = [0x7F, 0x3F, 0xFE];
-const OF_ALL: [u8; 3] = [0xFF, 0xBF, 0xFE];
+///
+/// A single byte then gets smaller values, which pass a loose cap or make sense as a power of two.
+const OF_ZEROS: &[[u8; 3]] = &[[0x7F, 0x3F, 0xFE], [0x11, 0x15, 0x22], [2, 3, 4]];
+const OF_ALL: &[[u8; 3]] = &[[0xFF, 0xBF, 0xFE], [30, 31, 29]];
 
 /// A part of one read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +22,8 @@ pub struct Block {
     pub start: usize,
     pub end: usize,
     only_zeros: bool,
+    /// Which of the bytes above it writes.
+    round: usize,
 }
 
 impl Block {
@@ -31,7 +35,7 @@ impl Block {
 
     fn places(self, bytes: &[u8]) -> impl DoubleEndedIterator<Item = usize> {
         (self.start..self.end).filter(move |&at| {
-            if self.only_zeros { bytes[at] == 0 } else { bytes[at] != OF_ALL[0] }
+            if self.only_zeros { bytes[at] == 0 } else { bytes[at] != OF_ALL[0][0] }
         })
     }
 
@@ -43,13 +47,13 @@ impl Block {
         halves.into_iter().flatten().filter_map(|it| it.trimmed(bytes)).collect()
     }
 
+    fn rounds(self) -> &'static [[u8; 3]] {
+        if self.only_zeros { OF_ZEROS } else { OF_ALL }
+    }
+
     pub fn edits(self) -> [Edit; 3] {
         let (length, only_zeros) = ((self.end - self.start) as u64, self.only_zeros);
-        if only_zeros { OF_ZEROS } else { OF_ALL }.map(|byte| Edit::Fill {
-            length,
-            byte,
-            only_zeros,
-        })
+        self.rounds()[self.round].map(|byte| Edit::Fill { length, byte, only_zeros })
     }
 }
 
@@ -73,7 +77,8 @@ impl Search {
     /// `repeats` is how many earlier chunks the same code has read.
     pub fn add(&mut self, chunk: usize, bytes: &[u8], repeats: u32) {
         for (only_zeros, cost) in [(true, 0), (false, 12)] {
-            let block = Block { chunk, start: 0, end: bytes.len(), only_zeros }.trimmed(bytes);
+            let block =
+                Block { chunk, start: 0, end: bytes.len(), only_zeros, round: 0 }.trimmed(bytes);
             self.0.extend(block.map(|it| Reverse((cost + 3 * (repeats + 1).ilog2(), it))));
         }
     }
@@ -90,6 +95,9 @@ impl Search {
             Effect::Known => 2,
             Effect::Slow => 12,
         };
+        if block.end - block.start == 1 && block.round + 1 < block.rounds().len() {
+            self.0.push(Reverse((cost + step + 3, Block { round: block.round + 1, ..block })));
+        }
         self.0.extend((cost + step..).step_by(3).zip(block.halves(bytes)).map(Reverse));
     }
 
@@ -112,7 +120,7 @@ mod tests {
             trials.push((block.start, block.end));
         }
         assert!(trials.contains(&(200_003, 200_004)));
-        assert_eq!(trials.len(), 2 * 41);
+        assert_eq!(trials.len(), 2 * 41 + 3);
     }
 
     #[test]

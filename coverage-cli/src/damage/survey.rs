@@ -106,6 +106,11 @@ impl Survey {
         }));
         // The chunks of each thread, and under `None` those of all.
         let mut recent = HashMap::<Option<u32>, Vec<usize>>::default();
+        // A forked child has what its parent read.
+        recent.insert(
+            None,
+            (self.chunks.len().saturating_sub(RECENT_CHUNKS)..self.chunks.len()).collect(),
+        );
         for step in &journal.steps {
             let (Step::Reading(Reading { key, thread, .. })
             | Step::Asking(Asking { key, thread, .. })) = *step;

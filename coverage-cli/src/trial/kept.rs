@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Metadata};
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
-use retry_coverage::format::damage::{ORIGINAL, WRITTEN};
+use retry_coverage::format::damage::{IDENTITY, ORIGINAL, WRITTEN, identity, is_younger};
 
 use super::strays;
 use crate::console;
@@ -79,10 +79,18 @@ impl Kept {
         let (old, new): (Vec<_>, Vec<_>) = links
             .into_iter()
             .partition(|(_, link)| link.with_extension(ORIGINAL).symlink_metadata().is_ok());
+        // A second name for a file that has a copy can go too.
+        let copied =
+            |it: &Metadata| self.folder.join(identity(it)).with_extension(ORIGINAL).exists();
+        let is_spare = |it: Metadata| {
+            !it.is_file() || copied(&it) || is_younger(&it, &self.folder) == Some(true)
+        };
         self.removed.clear();
         for (path, link) in new.into_iter().rev() {
             // A folder stays if anyone else has put something in it.
-            self.removed.extend(remove(&path).is_ok().then_some(path));
+            if path.symlink_metadata().is_ok_and(is_spare) && remove(&path).is_ok() {
+                self.removed.push(path);
+            }
             fs::remove_file(link)?;
         }
         let mut outcome = Ok(());
@@ -115,8 +123,9 @@ impl Kept {
             {
                 self.set_aside(path)?;
             }
-            // A file is written in place, as it may have other names too.
-            if now.is_some() && !(is_same_kind && was.is_file()) {
+            // The same file is written in place, for its other names. Another file's must not change.
+            let known = fs::read_link(link.with_extension(IDENTITY)).unwrap_or_default();
+            if now.as_ref().is_some_and(|it| known != identity(it)) {
                 remove(path)?;
             }
             path.parent().map(fs::create_dir_all).transpose()?;
@@ -127,9 +136,13 @@ impl Kept {
                 _ => {
                     let _ = fs::set_permissions(path, PermissionsExt::from_mode(0o600));
                     fs::copy(&original, path)?;
+                    let _ = chown(path, Some(was.uid()), Some(was.gid()));
                 }
             }
             self.restored.insert(path.into());
+        }
+        if !was.is_symlink() && path.metadata()?.permissions() != was.permissions() {
+            let _ = fs::set_permissions(path, was.permissions());
         }
         if was.is_file() && path.metadata()?.modified()? != was.modified()? {
             // Only its owner may.

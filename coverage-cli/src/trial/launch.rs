@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -99,6 +100,8 @@ pub struct Launch<'a> {
 pub struct Runner<'a> {
     pub method: &'a Method,
     pub interrupt: Interrupt,
+    /// Where each run has its own folder.
+    pub folder: PathBuf,
     /// For every run.
     pub variables: Vec<(OsString, OsString)>,
     runs: AtomicUsize,
@@ -106,7 +109,13 @@ pub struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     pub fn new(method: &'a Method, interrupt: Interrupt) -> Self {
-        Self { method, interrupt, variables: Vec::new(), runs: 0.into() }
+        Self {
+            method,
+            interrupt,
+            folder: std::env::temp_dir(),
+            variables: Vec::new(),
+            runs: 0.into(),
+        }
     }
 
     /// How often the command has been started.
@@ -172,7 +181,7 @@ impl<'a> Runner<'a> {
     }
 
     fn prepare(&self, words: &[OsString], plan: &Plan) -> Result<(Recording<'a>, Command)> {
-        let recording = Recording::in_folder(&std::env::temp_dir(), self.method)?;
+        let recording = Recording::in_folder(&self.folder, self.method)?;
         let mut command = recording.command(words);
         // A retried test would be failed again in a new process, or worse, pass.
         command.env(variable(variables::INJECT), plan.to_string()).env("NEXTEST_RETRIES", "0");

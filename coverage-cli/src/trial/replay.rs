@@ -52,7 +52,7 @@ impl Replays<'_> {
             None => runner.run_in_foreground(words, plan),
         }?;
         let (journal, effect) = (outcome.journals.iter().find_map(|it| Some((it, effect(it)?)))).with_context(|| {
-            format!("no request was made to fail. A replay line holds only for the build and the input that it was made with; run `{verb}` again")
+            format!("no request was made to fail. A replay line holds only for the build and the inputs that it was made with, at the same paths and with the same standard input; run `{verb}` again")
         })?;
         let debugger =
             ["gdb", "--args"].into_iter().chain(journal.launch.words.iter().map(String::as_str));

@@ -54,7 +54,7 @@ pub fn sentence(finding: &Finding) -> String {
 pub fn field(finding @ Finding { offset, width, .. }: &Finding) -> String {
     let (bytes, encoding) = (counted(*width as u64, "byte"), finding.encoding.as_deref());
     let how = match (
-        finding.old_value.zip(finding.new_value),
+        finding.old_value.zip(finding.new_value).filter(|_| encoding.is_some()),
         finding.old_bytes.as_ref().zip(finding.new_bytes.as_ref()),
     ) {
         (Some((old, new)), _) => format!(", from {} to {}", HumanCount(old), HumanCount(new)),
@@ -112,7 +112,7 @@ pub fn results(results: &Results, took: Duration) -> String {
         share(blocks, "block"),
         counted(inputs.len() as u64, "input"),
     );
-    if fields.tried < fields.all || blocks.tried < blocks.all {
+    if results.complete && (fields.tried < fields.all || blocks.tried < blocks.all) {
         text += "Nothing is known of the rest. A larger `--runs` tries more of them.\n";
     }
     if reached.tried < reached.all {
@@ -136,7 +136,7 @@ pub fn results(results: &Results, took: Duration) -> String {
                 "Nearly every change was noticed, as when bytes are checksummed or compressed, in"
             }
             Unseen::TooLarge => "Only a part was looked at of",
-            Unseen::NotSearched => "The search did not come to",
+            Unseen::NotSearched => "No trial was left to search",
         };
         text += &format!("{why}: {}.\n", few(paths));
     }

@@ -5,8 +5,8 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use foldhash::fast::FixedState;
 
@@ -41,9 +41,8 @@ struct Known {
 
 /// Lasts as long as the process. The lock is never held with another.
 static KNOWN: Renewable<Lock<Option<Known>>> = Renewable::new(Lock::new(None));
-/// These two take no lock, and a forked child inherits them with the bytes.
+/// It takes no lock, and a forked child inherits it with the bytes.
 static LISTED: AtomicUsize = AtomicUsize::new(0);
-static WAS_CHANGED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static HAS_READ: Cell<bool> = const { Cell::new(false) };
@@ -124,7 +123,6 @@ impl Source {
         let has_changed = self.damage().is_some_and(|it| it.change.apply(offset, bytes));
         let mut listed = 0;
         if has_changed {
-            WAS_CHANGED.store(true, Relaxed);
             crash::watch_from_now();
         } else if matches!(injection::plan(), Some(Plan::Trace)) {
             HAS_READ.set(true);
@@ -166,7 +164,7 @@ pub(super) fn refuses(Ask { kind, source, size, growth }: Ask) -> Option<()> {
             })?;
             ask(key).and(None)
         }
-        Plan::Damage(Some(Damage { bounds, .. })) if WAS_CHANGED.load(Relaxed) => {
+        Plan::Damage(Some(Damage { bounds, .. })) => {
             let is_large = size >= bounds.request;
             (is_large || accounting::live_bytes().saturating_add(growth) as u64 > bounds.live)
                 .then_some(())?;

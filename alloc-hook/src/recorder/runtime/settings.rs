@@ -36,9 +36,6 @@ pub struct Settings {
     pub unwinder: Unwinder,
     /// What `retry-coverage inject` asks for.
     pub plan: Option<Plan>,
-    /// The folder in which `retry-coverage damage` keeps files.
-    #[cfg(retry_coverage_preload)]
-    pub kept: Option<PathBuf>,
     pub limit: Option<Limit>,
     /// Why the limit that was asked for does not apply.
     pub bad_limit: Option<String>,
@@ -111,8 +108,6 @@ fn read() -> Settings {
         only_test: text(c"NEXTEST_TEST_NAME"),
         unwinder: read_unwinder(),
         plan: text(INJECT).and_then(|plan| plan.parse().ok()),
-        #[cfg(retry_coverage_preload)]
-        kept: variables::with(crate::format::variables::KEPT, |it| it.into()),
         limit: limit.and_then(Result::ok),
         bad_limit,
         exempts_tests: text(EXEMPT_TESTS).is_some(),

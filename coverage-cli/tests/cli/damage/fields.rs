@@ -133,3 +133,23 @@ fn a_finding_replays_and_leads_the_report_in_every_format() {
     sandbox.write("frozen.json", include_str!("../../frozen/damage-1.json"));
     sandbox.cli("report out.csv --damage frozen.json").exits(0).prints(lead);
 }
+
+#[test]
+fn a_length_is_found_behind_a_loose_cap_and_in_another_process() {
+    let source = r#"
+        #include <sys/wait.h>
+        static void image(void) { CHECK(word(0) < 1000000 && word(4) < 1000000); TAKE(word(0) * word(4) * 4); }
+        static void empty(void) { CHECK(word(8) < 1000000000); TAKE(word(8) + 1); }
+        static void power(void) { CHECK(bytes[12] < 40); TAKE(1ul << bytes[12]); }
+        static void piped(int from) { unsigned size; CHECK(read(from, &size, 4) == 4); TAKE(size); }
+        static void parse(void) {
+            int ends[2], status;
+            CHECK(!pipe(ends));
+            if (!fork()) piped(ends[0]), exit(0);
+            CHECK(write(ends[1], bytes + 16, 4) == 4 && wait(&status) > 0 && !status);
+            image(), empty(), power();
+        }"#;
+    let input = [640, 480, 0, 0x0101_010A, 55].map(u32::to_le_bytes).concat();
+    let results = damage(&parser(&format!("{LOAD}{source}"), &input), "-- ./app", 1);
+    assert_eq!(sites(&results, "function"), ["empty", "image", "piped", "power"]);
+}

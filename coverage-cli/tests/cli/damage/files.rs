@@ -41,10 +41,7 @@ fn files_are_put_back_after_every_run_and_named_first() {
     let sandbox = store();
     let before = contents(&sandbox);
     let outcome = sandbox.cli("damage -- ./app").env("TMPDIR", sandbox.path("tmp")).exits(0);
-    outcome
-        .tells("changes db/log; each is put back")
-        .tells("makes db/lock")
-        .omits("not read again");
+    outcome.tells("changes: db/log").tells("makes: db/lock").omits("not read again");
     assert_eq!(contents(&sandbox), before);
     assert_eq!(sandbox.files("tmp"), [""; 0]);
 }
@@ -59,7 +56,7 @@ fn files_are_put_back_when_the_command_is_interrupted_or_killed() {
             .env("TMPDIR", sandbox.path("tmp"))
             .ends();
         assert_eq!(outcome.status.code(), (signal != 9).then_some(4), "{outcome}");
-        let is_done = || !sandbox.files("tmp").iter().any(|it| it.contains("kept"));
+        let is_done = || sandbox.files("tmp").is_empty();
         (0..3000)
             .take_while(|_| !is_done())
             .for_each(|_| std::thread::sleep(Duration::from_millis(10)));
@@ -70,9 +67,33 @@ fn files_are_put_back_when_the_command_is_interrupted_or_killed() {
 #[test]
 fn an_input_that_changes_unseen_is_put_back_and_the_change_is_saved() {
     let sandbox = parser("int main(void) { return getc(fopen(\"in\", \"r\")) != 'H'; }", RECORD);
-    let command = sandbox.cli("damage --runs 40 -- sh -c").args(["./app || echo edited >in"]);
+    let command =
+        sandbox.cli("damage --runs 40 -- sh -c").args(["./app || env -i sh -c 'echo edited >in'"]);
     command.env("TMPDIR", sandbox.path("")).exits(0).tells("was not seen to write it");
     assert_eq!(fs::read(sandbox.path("in")).unwrap(), RECORD);
     let folder = sandbox.files("").into_iter().find(|it| it.ends_with(".replaced")).unwrap();
     assert_eq!(sandbox.read(&format!("{folder}/{}", sandbox.files(&folder)[0])), "edited\n");
+}
+
+#[test]
+fn the_changes_of_a_script_are_undone_and_never_reach_a_file_through_its_other_name() {
+    let sandbox = parser(
+        "int main(int count, char **words) { return count + getc(fopen(words[1], \"r\")) < 0; }",
+        RECORD,
+    );
+    for script in [
+        "mv db/a db/old; echo new >db/a; ./app db/a; mv db/old db/a",
+        "mv db/a db/work; ./app db/work; mv db/work db/a",
+        "./app db/a; mv db/a db/b",
+        "./app in; rm db/a; ln db/b db/a",
+        "echo new >db/a; ./app db/twin",
+        "cp db/a db/saved; sed -i s/a/z/ db/b db/a; ./app db/a",
+    ] {
+        let _ = fs::remove_dir_all(sandbox.path("db"));
+        ["a", "b"].into_iter().for_each(|name| sandbox.write(&format!("db/{name}"), name));
+        fs::hard_link(sandbox.path("db/a"), sandbox.path("db/twin")).unwrap();
+        let before = contents(&sandbox);
+        sandbox.cli("damage --runs 2 -- sh -c").args([script]).exits(0);
+        assert_eq!(contents(&sandbox), before, "{script}");
+    }
 }

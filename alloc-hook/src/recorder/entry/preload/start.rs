@@ -8,7 +8,7 @@ use super::next::{self, Function};
 use super::state::PRELOAD;
 use crate::Kind;
 use crate::format::loading::Library;
-use crate::format::programs::{Project, Tool};
+use crate::format::programs::{self, Project, Tool};
 use crate::format::run_record::{Cause, RunRecord};
 use crate::format::variables::{self, DEFER, LEAVE_OUT};
 use crate::recorder::entry::cuda;
@@ -38,6 +38,11 @@ extern "C" fn loaded() {
         // While a runner lives, it may start more programs.
         let record = RunRecord::open(&path(DEFER)?, tool == Some(Tool::Runner)).ok()?;
         let program = std::env::current_exe().ok()?;
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        if tool == Some(Tool::Utility) || tool == Some(Tool::Runner) && programs::is_shell(&program)
+        {
+            super::files::start_keeping();
+        }
         record.take_back(Cause::Unknown, program.file_name()?.as_encoded_bytes());
         (tool != Some(Tool::Builder)).then(|| PRELOAD.run.set((record, project)).ok())?
     });
@@ -62,7 +67,10 @@ pub fn settle() -> Mode {
         glibc::call_at_quick_exit(lifecycle::at_exit);
         super::environment::start();
         #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-        super::files::watch_stdio();
+        {
+            guard::run(super::files::start_keeping);
+            super::files::watch_stdio();
+        }
         guard::run(|| registered_frames::use_libgcc(glibc::optional(c"_Unwind_Find_FDE")));
         // Another `malloc` may stand in for it too, and call `mmap` under the locks that it takes.
         guard::run(|| PRELOAD.has_footers.load(Relaxed).then(glibc::find_mallinfo2));

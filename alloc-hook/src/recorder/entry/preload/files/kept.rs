@@ -5,14 +5,28 @@
 use std::fs::{self, File};
 use std::hash::BuildHasher;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::os::unix::fs::{MetadataExt, chown, symlink};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use foldhash::quality::FixedState;
 
-use crate::format::damage::{ORIGINAL, WRITTEN};
-use crate::recorder::runtime::{health, settings};
+use crate::format::damage::{IDENTITY, ORIGINAL, WRITTEN, identity, is_younger};
+use crate::format::variables::KEPT;
+use crate::recorder::runtime::{health, variables};
 use crate::recorder::sys::signals;
+
+/// Set as the process starts, and read without a lock.
+static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+
+/// Does nothing except under `damage`.
+pub fn start_keeping() -> Option<()> {
+    FOLDER.set(variables::with(KEPT, |it| it.into())?).ok()
+}
+
+pub fn is_keeping() -> bool {
+    FOLDER.get().is_some()
+}
 
 /// What the program is about to do at a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,7 +39,7 @@ pub enum Intent {
 
 /// A process that cannot keep a file must not go on.
 pub fn keep(path: &Path, intent: Intent) {
-    if let Some(Err(error)) = settings::get().kept.as_ref().map(|folder| keep_in(folder, path, intent))
+    if let Some(Err(error)) = FOLDER.get().map(|folder| keep_in(folder, path, intent))
         // Another thread has kept or removed it meanwhile.
         && !matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotFound)
     {
@@ -64,22 +78,28 @@ fn keep_in(folder: &Path, path: &Path, intent: Intent) -> io::Result<()> {
         Err(_) => return Ok(()),
         Ok(about) => about,
     };
-    let (original, began) = (link.with_extension(ORIGINAL), folder.metadata()?.created());
+    let original = link.with_extension(ORIGINAL);
     let kept = match about.file_type() {
-        // A script, or a call such as `mkstemp`, has made it since the command began.
-        _ if about.created().is_ok_and(|made| began.is_ok_and(|began| made > began)) => {
-            return Ok(());
-        }
+        // A build, or a call such as `mkstemp`, has made it since the command began.
+        _ if is_younger(&about, folder) == Some(true) => return Ok(()),
         kind if kind.is_dir() => fs::create_dir(&original)
             .and_then(|()| fs::set_permissions(&original, about.permissions())),
         kind if kind.is_symlink() => symlink(fs::read_link(path)?, original),
         kind if kind.is_file() => {
-            // SAFETY: it has no preconditions.
-            let draft = link.with_extension(unsafe { libc::gettid() }.to_string());
-            fs::copy(path, &draft)?;
-            File::open(&draft)?.set_modified(about.modified()?)?;
-            // The first whole copy stands. A later one may have the changes of whoever made that.
-            fs::hard_link(&draft, original).and(fs::remove_file(draft))
+            let copy = folder.join(identity(&about)).with_extension(ORIGINAL);
+            if !copy.exists() {
+                // SAFETY: it has no preconditions.
+                let draft = link.with_extension(unsafe { libc::gettid() }.to_string());
+                fs::copy(path, &draft)?;
+                File::open(&draft)?.set_modified(about.modified()?)?;
+                // Only root may.
+                let _ = chown(&draft, Some(about.uid()), Some(about.gid()));
+                // The first whole copy stands. A later one may have the changes of whoever made that.
+                let _ = fs::hard_link(&draft, &copy);
+                fs::remove_file(draft)?;
+            }
+            fs::hard_link(copy, original)
+                .and_then(|()| symlink(identity(&about), link.with_extension(IDENTITY)))
         }
         _ => return Ok(()),
     };

@@ -6,15 +6,5 @@ mod kept;
 mod reads;
 mod writes;
 
+pub use kept::start_keeping;
 pub use reads::{mapped, watch_stdio};
-
-use crate::recorder::lifecycle;
-use crate::recorder::probes::damage;
-
-/// Also starts the recording of a forked child.
-fn is_watching() -> bool {
-    damage::is_on() && {
-        lifecycle::resume();
-        true
-    }
-}

@@ -13,17 +13,25 @@ use std::{fs, ptr, slice};
 
 use super::super::jump::{Arguments, look_then_jump};
 use super::super::next::{self, Function};
-use super::{is_watching, kept};
+use super::kept;
 use crate::Kind;
 use crate::format::damage::STDIN;
 use crate::format::programs;
-use crate::recorder::probes::damage::Source;
-use crate::recorder::registry;
+use crate::recorder::probes::damage::{self, Source};
 use crate::recorder::runtime::guard;
 use crate::recorder::sys::{glibc, pages};
+use crate::recorder::{lifecycle, registry};
 
 /// How much has been read of a standard input that cannot seek.
 static PIPED: AtomicU64 = AtomicU64::new(0);
+
+/// Also starts the recording of a forked child.
+fn is_watching() -> bool {
+    damage::is_on() && {
+        lifecycle::resume();
+        true
+    }
+}
 
 /// No function of the family takes more.
 type Read = unsafe extern "C-unwind" fn(c_int, *mut u8, usize, i64, usize) -> isize;

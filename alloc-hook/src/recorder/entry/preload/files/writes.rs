@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::super::jump::{Arguments, look_then_jump};
 use super::super::next::{self, Function};
+use super::kept;
 use super::kept::Intent::{Change, ChangeOrMake};
-use super::{is_watching, kept};
 use crate::recorder::runtime::guard;
 
 /// The place of a path among the arguments. For `At`, a folder's descriptor comes just before it.
@@ -27,6 +27,7 @@ enum Effect {
     Writes,
     Makes(Place),
     Removes(Place),
+    /// Or gives a second name.
     Renames(Place, Place),
 }
 use Effect::{Makes, Opens, OpensStream, Removes, Renames, Writes};
@@ -45,13 +46,12 @@ writes! {
     creat creat64 truncate truncate64 => Writes;
     mkdir => Makes(Plain(0));
     mkdirat => Makes(At(1));
-    link symlink => Makes(Plain(1));
-    linkat => Makes(At(3));
+    symlink => Makes(Plain(1));
     symlinkat => Makes(At(2));
     unlink remove rmdir => Removes(Plain(0));
     unlinkat => Removes(At(1));
-    rename => Renames(Plain(0), Plain(1));
-    renameat renameat2 => Renames(At(1), At(3));
+    rename link => Renames(Plain(0), Plain(1));
+    renameat renameat2 linkat => Renames(At(1), At(3));
 }
 
 /// # Safety
@@ -95,7 +95,7 @@ unsafe fn before(call: Arguments, effect: Effect, function: Function) -> *const 
             path(from).zip(path(to)).map(|(from, to)| kept::keep_moved(&from, &to))
         }
     };
-    if is_watching() {
+    if kept::is_keeping() && !guard::is_set() {
         guard::run(keep);
     }
     next::address(function)
