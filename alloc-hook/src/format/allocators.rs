@@ -198,10 +198,15 @@ pub struct Entry<'a> {
 /// By address, so each is there once however many names it has.
 pub type Entries<'a> = BTreeMap<u64, Entry<'a>>;
 
-/// Nearly all of a large module's functions are in a namespace, and no entry is a part or a clone.
-pub fn is_possible(name: &[u8]) -> bool {
+/// Nearly all of a large module's functions are in a namespace. Those at a crate's root are not.
+pub fn starts_like_one(name: &[u8]) -> bool {
     let is_outside = !name.starts_with(b"_ZN") && !name.starts_with(b"_R");
-    (is_outside || name.starts_with(b"_ZN6duckdb9")) && !name.contains(&b'.')
+    is_outside || name.starts_with(b"_ZN6duckdb9") || name.starts_with(b"_RNvC")
+}
+
+/// No entry is a part or a clone of a function.
+pub fn is_possible(name: &[u8]) -> bool {
+    starts_like_one(name) && !name.contains(&b'.')
 }
 
 /// The entries among the functions that a module defines.

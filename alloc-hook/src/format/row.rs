@@ -107,10 +107,12 @@ impl Numbers {
     }
 
     /// Joins different stacks, whose holdings at one moment add up. Their high-water marks do not.
+    #[inline]
     pub fn add(&mut self, other: Self) {
         self.join(other, sum);
     }
 
+    #[inline]
     fn join(&mut self, other: Self, held: fn(Option<u64>, Option<u64>) -> Option<u64>) {
         self.count = self.count.saturating_add(other.count);
         self.bytes = sum(self.bytes, other.bytes);
@@ -123,8 +125,9 @@ impl Numbers {
     }
 }
 
+#[inline]
 fn sum(first: Option<u64>, second: Option<u64>) -> Option<u64> {
-    first.into_iter().chain(second).reduce(u64::saturating_add)
+    first.or(second).map(|_| first.unwrap_or(0).saturating_add(second.unwrap_or(0)))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -72,6 +72,14 @@ impl<'a> Binary<'a> {
         binary
     }
 
+    /// Whether all that was looked up so far came from this one file.
+    pub fn is_self_contained(&self) -> bool {
+        let has = |name| self.elf.section_by_name(name).is_some();
+        has(".debug_info")
+            && !has(".gnu_debugaltlink")
+            && !self.dwarf.as_ref().is_some_and(|it| it.is_split.get())
+    }
+
     /// The file with its symbol table, if any has one.
     pub fn with_symbols(&self) -> &object::File<'a> {
         self.separate.as_ref().filter(|_| self.elf.symbol_table().is_none()).unwrap_or(&self.elf)

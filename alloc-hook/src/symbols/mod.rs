@@ -18,7 +18,11 @@ mod stack;
 
 mod module;
 
+mod cache;
+mod look_up;
+
 mod binary;
+mod resolved;
 
 mod defect;
 mod failure;
@@ -30,11 +34,14 @@ mod role;
 mod call;
 mod elf;
 mod names;
+mod parallel;
 mod paths;
 
 pub use call::Call;
 pub use callers::Callers;
 pub use defect::Defect;
+pub use module::Means;
+pub use parallel::each_in_parallel;
 pub use paths::{external, normal};
 pub use resolver::Symbols;
 pub use role::Role;

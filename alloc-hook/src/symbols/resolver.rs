@@ -2,12 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 
 use super::defect::Defect;
-use super::module::{Callee, Resolved, Use};
+use super::module::{Means, Use};
+use super::parallel::each_in_parallel;
 use super::paths::Paths;
+use super::resolved::{Callee, Resolved};
 use super::role::Role;
 use super::symbol::{NodeSymbols, Symbol};
 use crate::format::frame::{CUT, Frame, UNKNOWN};
@@ -45,19 +49,19 @@ impl Symbols {
     pub fn of(
         journals: &[Journal],
         spares: &[PathBuf],
-        mut progress: impl FnMut(usize, usize),
+        means: &Means,
+        progress: impl Fn(usize, usize) + Sync,
     ) -> Self {
         let mark = |text: &str| vec![Symbol::without_place(text)];
         let (modules, exported_jumps) = Default::default();
         let mut symbols = Self { modules, exported_jumps, cut: mark(CUT), unknown: mark(UNKNOWN) };
         journals.iter().for_each(|journal| symbols.want(journal));
-        let (mut done, all) = (0, symbols.modules.values().map(|it| it.symbols.len()).sum());
-        for (module, resolved) in &mut symbols.modules {
-            module.resolve(spares, resolved, &mut || {
-                done += 1;
-                progress(done, all);
-            });
-        }
+        let (done, all) =
+            (AtomicUsize::new(0), symbols.modules.values().map(|it| it.symbols.len()).sum());
+        let progress = || progress(done.fetch_add(1, Relaxed) + 1, all);
+        each_in_parallel(&mut symbols.modules, means.threads, |(module, resolved)| {
+            module.resolve(spares, resolved, means, &progress);
+        });
         symbols.exported_jumps = symbols.find_exported_jumps(journals, spares);
         symbols
     }
@@ -103,7 +107,7 @@ impl Symbols {
             );
             for (module, resolved) in journal.modules.iter().zip(&modules) {
                 let is_installed = crate::format::programs::is_installed(module.path.as_ref());
-                if !names.is_empty() && !resolved.map_or(is_installed, |it| it.is_installed) {
+                if !names.is_empty() && !resolved.map_or(is_installed, |it| it.facts.is_installed) {
                     wanted.entry(use_of(journal, module)).or_default().extend(&names);
                 }
             }
@@ -159,8 +163,10 @@ impl Symbols {
 
     /// The folder that the journal's relative paths start from, as it was recorded.
     pub fn root(&self, journal: &Journal) -> String {
-        let root =
-            self.program(journal).and_then(|it| it.paths.root.as_ref()).or(journal.root.as_ref());
+        let root = self
+            .program(journal)
+            .and_then(|it| it.facts.paths.root.as_ref())
+            .or(journal.root.as_ref());
         root.map(|it| it.to_string_lossy().into_owned())
             .filter(|it| !it.is_empty())
             .unwrap_or(".".into())
@@ -169,8 +175,8 @@ impl Symbols {
     /// The folders in which the Rust of the journal's modules was compiled.
     pub fn build_folders(&self, journal: &Journal) -> BTreeSet<&Path> {
         let built_here =
-            self.by_module(journal).into_iter().flatten().filter(|it| !it.is_installed);
-        built_here.filter_map(|it| it.build_folder.as_deref()).collect()
+            self.by_module(journal).into_iter().flatten().filter(|it| !it.facts.is_installed);
+        built_here.filter_map(|it| it.facts.build_folder.as_deref()).collect()
     }
 
     /// The frame that opened a scope.
@@ -183,10 +189,11 @@ impl Symbols {
     pub(super) fn at(&self, journal: &Journal, function: &str, at: &Scope) -> Symbol {
         let (program, nowhere) = (self.program(journal), Paths::default());
         // `file!()` starts where the compiler ran, and debug info does not.
-        let folder =
-            program.and_then(|it| it.build_folder.as_ref()).filter(|_| at.file.ends_with(".rs"));
+        let folder = program
+            .and_then(|it| it.facts.build_folder.as_ref())
+            .filter(|_| at.file.ends_with(".rs"));
         let file = folder.map_or_else(|| PathBuf::from(&at.file), |folder| folder.join(&at.file));
-        let place = program.map_or(&nowhere, |it| &it.paths).place(&file.to_string_lossy());
+        let place = program.map_or(&nowhere, |it| &it.facts.paths).place(&file.to_string_lossy());
         Symbol::new(
             Frame { function, file: Some(&place.shown), line: Some(at.line) },
             Role::Program,

@@ -13,12 +13,6 @@ use crate::format::{limits, runtimes};
 const BULKY: usize = 64_000_000;
 pub(super) const SMALL: u64 = 1024;
 const INNERMOST: usize = 8;
-const REPORTERS: [&str; 4] = [
-    "std::panicking::default_hook",
-    "std::alloc::default_alloc_error_hook",
-    "std::sys::backtrace::BacktraceLock",
-    "std::backtrace::",
-];
 const LEFT_OUT: &str = "[frames left out]";
 static SPAWNED: LazyLock<Symbol> = LazyLock::new(|| Symbol::without_place(runtimes::JOB));
 
@@ -58,7 +52,7 @@ impl<'a> Stack<'a> {
 
     /// Whether std was printing a panic, an allocation failure or a backtrace.
     pub(super) fn is_report(&self) -> bool {
-        self.frames.iter().flatten().any(|frame| is_reporter(frame))
+        self.frames.iter().flatten().any(|frame| frame.is_reporter)
     }
 
     /// The frame at a place in its text.
@@ -99,15 +93,10 @@ impl<'a> Stack<'a> {
     }
 }
 
-fn is_reporter(symbol: &Symbol) -> bool {
-    symbol.role == Role::Toolchain
-        && REPORTERS.iter().any(|name| symbol.text.trim_start_matches('<').starts_with(name))
-}
-
 fn shown<'a>(all: &[&'a Symbol]) -> Vec<&'a Symbol> {
     // A backtrace takes tens of megabytes to print, and only under RUST_BACKTRACE. That is no
     // hole in the function that panicked.
-    if let Some(&reporter) = all.iter().find(|symbol| is_reporter(symbol)) {
+    if let Some(&reporter) = all.iter().find(|symbol| symbol.is_reporter) {
         return vec![reporter];
     }
     let is_library = |symbol: &&&Symbol| matches!(symbol.role, Role::Toolchain | Role::Runtime);

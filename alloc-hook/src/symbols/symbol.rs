@@ -6,6 +6,13 @@ use super::role::Role;
 use crate::format::frame::{Frame, dependency};
 use crate::format::runtimes;
 
+const REPORTERS: [&str; 4] = [
+    "std::panicking::default_hook",
+    "std::alloc::default_alloc_error_hook",
+    "std::sys::backtrace::BacktraceLock",
+    "std::backtrace::",
+];
+
 /// Inlining puts several at one address.
 #[derive(Clone, Debug)]
 pub struct Symbol {
@@ -18,6 +25,8 @@ pub struct Symbol {
     pub(super) has_file: bool,
     /// Whether it is Rust with no line here, so that a call of std may have been inlined into it unseen.
     pub(super) may_hide_std: bool,
+    /// Whether it is std printing a panic, an allocation failure or a backtrace.
+    pub(super) is_reporter: bool,
     pub(super) exceptions: Exceptions,
     pub(super) call: Call,
 }
@@ -31,6 +40,10 @@ impl Symbol {
             package: frame.file.and_then(dependency).map(str::to_owned),
             has_file: frame.file.is_some(),
             may_hide_std: frame.file.is_none(),
+            is_reporter: role == Role::Toolchain
+                && REPORTERS
+                    .iter()
+                    .any(|it| frame.function.trim_start_matches('<').starts_with(it)),
             exceptions: Exceptions::Unknown,
             call: match role {
                 Role::Toolchain | Role::CRuntime => Call::of(frame.function),

@@ -1,16 +1,17 @@
 //! Whom a site allocates for, if it is only a wrapper such as an arena or `xmalloc`.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::ffi::OsStr;
 use std::path::Path;
 
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use retry_coverage::format::frame::Frame;
-use retry_coverage::format::row::Numbers;
 
 use super::Analysis;
 use super::ownership::Owner;
-use super::site::{Member, Site};
+use super::site::{Caller, Member, Site};
 use crate::model::FrameId;
 
 /// A wrapper allocates on no more lines than this.
@@ -18,14 +19,6 @@ const MOST_LINES: usize = 2;
 /// How far a wrapper's own file may go on calling itself.
 const DEEPEST: usize = 4;
 const MOST_CALLERS: usize = 3;
-
-pub struct Caller<'a> {
-    /// Its line is the one that asked for the most.
-    pub frame: Frame<'a>,
-    pub numbers: Numbers,
-    /// Whether it may have held more than `most_bytes`.
-    pub is_bound: bool,
-}
 
 /// A header is one with its source file.
 fn module(file: Option<&str>) -> Option<&OsStr> {
@@ -36,7 +29,11 @@ fn module(file: Option<&str>) -> Option<&OsStr> {
 }
 
 /// Largest first. Empty unless several of the product's functions call it.
-pub fn main<'a>(analysis: &Analysis<'a>, site: &Site<'a>) -> Vec<Caller<'a>> {
+pub fn main<'a>(analysis: &Analysis<'a>, site: &Site<'a>) -> Vec<Caller> {
+    site.callers.get_or_init(|| find(analysis, site)).clone()
+}
+
+fn find<'a>(analysis: &Analysis<'a>, site: &Site<'a>) -> Vec<Caller> {
     if site.lines.len() > MOST_LINES || site.members.len() < 2 {
         return Vec::new();
     }
@@ -52,30 +49,34 @@ pub fn main<'a>(analysis: &Analysis<'a>, site: &Site<'a>) -> Vec<Caller<'a>> {
     let first = Vec::from_iter(outward(&site.members[0]).map(name));
     let shared =
         |it: &Member<'a>| outward(it).map(name).zip(&first).position(|(own, first)| own != *first);
-    let parting = site.members.iter().filter_map(shared).min().unwrap_or(0);
+    let parting = LazyCell::new(|| site.members.iter().filter_map(shared).min().unwrap_or(0));
+    let (own, mut known) = (module(site.file()), HashMap::default());
+    let mut is_elsewhere = |&id: &FrameId| {
+        *known.entry(id).or_insert_with(|| module(analysis.frames[id.index()].file) != own)
+    };
     let is_bound = site.high_water_is_bound();
-    let mut callers = IndexMap::<_, Caller<'a>>::new();
+    let mut callers = IndexMap::<_, (Caller, _), RandomState>::default();
+    let rank = |numbers| analysis.sort.unwrap_or_default().rank(&numbers);
     for member in &site.members {
-        let is_elsewhere =
-            |id: &FrameId| module(analysis.frames[id.index()].file) != module(site.file());
-        let elsewhere = outward(member).take(DEEPEST).find(is_elsewhere);
-        let Some(id) = elsewhere.or_else(|| outward(member).nth(parting)) else { continue };
+        let elsewhere = outward(member).take(DEEPEST).find(&mut is_elsewhere);
+        let Some(id) = elsewhere.or_else(|| outward(member).nth(*parting)) else { continue };
         let numbers = member.stack.figures();
-        let frame = analysis.frames[id.index()];
         (callers.entry(name(id)))
-            .and_modify(|known| {
+            .and_modify(|(known, worst)| {
                 known.numbers.add(numbers);
                 known.is_bound = true;
+                if rank(numbers) > *worst {
+                    (known.frame, *worst) = (id, rank(numbers));
+                }
             })
-            .or_insert(Caller { frame, numbers, is_bound });
+            .or_insert((Caller { frame: id, numbers, is_bound }, rank(numbers)));
     }
-    let mut callers = Vec::from_iter(callers.into_values());
+    let mut callers = Vec::from_iter(callers.into_values().map(|it| it.0));
     for Caller { numbers, .. } in &mut callers {
         numbers.most_bytes = numbers
             .most_bytes
             .max(numbers.peak_bytes.filter(|&it| it > 0 && analysis.run.processes.started == 1));
     }
-    let rank = |numbers| analysis.sort.unwrap_or_default().rank(&numbers);
     callers.sort_by_key(|it| Reverse(rank(it.numbers)));
     callers.truncate(if callers.len() > 1 { MOST_CALLERS } else { 0 });
     let least = callers.first().map_or(0, |it| rank(it.numbers)[0] / 20);

@@ -9,6 +9,7 @@ use retry_coverage::format::row::{Numbers, OnFailure};
 use super::Analysis;
 use super::site::{Member, Site};
 use crate::settings::Sort;
+use crate::threads;
 use crate::verdicts::Verdict;
 
 pub struct Danger<'s, 'a> {
@@ -47,7 +48,9 @@ pub fn worst<'s, 'a>(analysis: &'s Analysis<'a>, count: usize) -> Vec<Danger<'s,
         .iter()
         .filter(|site| site.is_proven_fatal() && !analysis.is_apart(site.in_test));
     let sites = analysis.sites.iter().chain(&analysis.aborts).chain(proven);
-    let mut dangers = Vec::from_iter(sites.filter_map(|site| of_site(analysis, site)));
+    let mut dangers = Vec::from_iter(
+        threads::map(Vec::from_iter(sites), |site| of_site(analysis, site)).into_iter().flatten(),
+    );
     dangers.sort_by_key(|it| Reverse(it.rank()));
     dangers.truncate(count);
     dangers
@@ -55,12 +58,10 @@ pub fn worst<'s, 'a>(analysis: &'s Analysis<'a>, count: usize) -> Vec<Danger<'s,
 
 fn of_site<'s, 'a>(analysis: &Analysis<'a>, site: &'s Site<'a>) -> Option<Danger<'s, 'a>> {
     let mut groups = BTreeMap::<_, Vec<&Member<'_>>>::new();
-    for member in &site.members {
-        let Frame { file, line, .. } = analysis.frames[member.frame().index()];
-        groups
-            .entry((file, line, member.on_failure, member.stack.was_refused))
-            .or_default()
-            .push(member);
+    let outcome = |it: &Member<'_>| (it.on_failure, it.stack.was_refused);
+    for alike in site.members.chunk_by(|a, b| (a.frame, outcome(a)) == (b.frame, outcome(b))) {
+        let Frame { file, line, .. } = analysis.frames[alike[0].frame.index()];
+        groups.entry((file, line, outcome(&alike[0]))).or_default().extend(alike);
     }
     let is_bound = site.high_water_is_bound();
     let danger = |members: Vec<&Member<'_>>| {
@@ -73,7 +74,7 @@ fn of_site<'s, 'a>(analysis: &Analysis<'a>, site: &'s Site<'a>) -> Option<Danger
         let mut refusals = analysis.run.last_refusals.iter().map(|it| &it.request);
         Danger {
             site,
-            frame: analysis.frames[first.frame().index()],
+            frame: analysis.frames[first.frame.index()],
             numbers,
             is_bound: is_bound || !is_whole_site && members.len() > 1,
             on_failure: first.on_failure,

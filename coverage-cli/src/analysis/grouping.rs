@@ -12,8 +12,8 @@ use super::site::{Member, Site};
 use super::{failure, high_water, measured};
 use crate::model::{Blame, Class, FrameId, Run, Stack};
 use crate::settings::Sort;
-use crate::site_name;
 use crate::verdicts::Verdict;
+use crate::{site_name, threads};
 
 /// Ends the name of a test's site for what an iterator allocated that the test did not build.
 const ITERATOR: &str = "::{iterator}";
@@ -46,16 +46,14 @@ impl<'a> Grouping<'a, '_> {
                 None => foreign.push(stack),
             }
         }
-        let mut sites: Vec<_> = (groups.into_iter())
-            .map(|((kind, (function, file, ending)), members)| {
-                let function = format!("{function}{ending}");
-                let id = site_name::id(&function, file);
-                let mut site = Site::new(class, function, id, members, self.frames, self.sort);
-                let lines = site.lines.iter_mut().map(|line| &mut line.numbers);
-                lines.chain([&mut site.numbers]).for_each(|it| self.cap_holdings(kind, it));
-                site
-            })
-            .collect();
+        let mut sites = threads::map(groups, |((kind, (function, file, ending)), members)| {
+            let function = format!("{function}{ending}");
+            let id = site_name::id(&function, file);
+            let mut site = Site::new(class, function, id, members, self.frames, self.sort);
+            let lines = site.lines.iter_mut().map(|line| &mut line.numbers);
+            lines.chain([&mut site.numbers]).for_each(|it| self.cap_holdings(kind, it));
+            site
+        });
         high_water::raise(&mut sites, self.run, self.frames);
         sites.sort_by_cached_key(|site| {
             let is_apart = site.in_test && !self.include_tests;
@@ -92,9 +90,15 @@ impl<'a> Grouping<'a, '_> {
         let depth = callback.unwrap_or(own);
         let inside = stack.frames[..depth].iter().map(|id| (self.frames[id.index()], owner(id)));
         let on_failure = failure::at_site(stack.on_failure, inside);
-        let member =
-            Member { stack, depth, blame: self.run.blame(stack, depth), on_failure, verdict: None };
-        let Frame { file, line, .. } = self.frames[member.frame().index()];
+        let member = Member {
+            stack,
+            depth,
+            frame: stack.frames[depth],
+            blame: self.run.blame(stack, depth),
+            on_failure,
+            verdict: None,
+        };
+        let Frame { file, line, .. } = self.frames[member.frame.index()];
         let place =
             || (stack.kind.as_str(), self.identity(&member).0, file, line, !stack.scope.is_empty());
         let verdict =
@@ -105,7 +109,7 @@ impl<'a> Grouping<'a, '_> {
     /// Inlined functions have bare names, which need their file, and inlined closures have none.
     fn identity(&self, member: &Member<'_>) -> (&str, Option<&'a str>, &'static str) {
         let home = |id: FrameId| (self.frames[id.index()].file, self.run.is_test[id.index()]);
-        let own @ (file, is_test) = home(member.frame());
+        let own @ (file, is_test) = home(member.frame);
         let nearby = member.stack.frames[member.depth..].iter().filter(|&&id| home(id) == own);
         let name = nearby
             .map(|id| self.names[id.index()].as_str())

@@ -45,7 +45,7 @@ pub fn raise(sites: &mut [Site<'_>], run: &Run, frames: &[Frame<'_>]) {
         };
         // `--scope` may have moved a stack since it was grouped.
         let places = HashSet::from_iter(members.iter().map(|it| {
-            (site.status != Class::Uncovered && !it.stack.is_in_named_scope, site.kind, it.frame())
+            (site.status != Class::Uncovered && !it.stack.is_in_named_scope, site.kind, it.frame)
         }));
         let at_one_moment =
             places.iter().filter_map(|at| groups.get(at)).flatten().filter_map(proven_by);

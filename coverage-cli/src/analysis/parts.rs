@@ -55,7 +55,7 @@ impl<'a> Analysis<'a> {
             let inner = member.stack.frames[..member.depth].iter().rev();
             let callee =
                 inner.map(|id| self.names[id.index()].as_str()).find(|name| !name.is_empty());
-            Some((member.frame(), callee.map_or(DIRECT, method).to_owned()))
+            Some((member.frame, callee.map_or(DIRECT, method).to_owned()))
         })
     }
 

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
 use retry_coverage::Kind;
 use retry_coverage::format::frame::Frame;
@@ -13,11 +14,15 @@ use crate::settings::Sort;
 use crate::site_name::place;
 use crate::verdicts::Verdict;
 
+const RANKED: usize = 256;
+
 /// A stack, and the place of the site's frame in it.
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
     pub stack: &'a Stack,
     pub depth: usize,
+    /// The frame at that depth, which spares most passes a visit to the stack's memory.
+    pub frame: FrameId,
     pub blame: Blame,
     /// What the site's own line sees of a failure.
     pub on_failure: OnFailure,
@@ -29,10 +34,6 @@ impl Member<'_> {
     pub fn in_test(&self) -> bool {
         self.blame == Blame::Test
     }
-
-    pub fn frame(&self) -> FrameId {
-        self.stack.frames[self.depth]
-    }
 }
 
 pub struct Line<'a> {
@@ -41,6 +42,16 @@ pub struct Line<'a> {
     pub numbers: Numbers,
     /// The worst of its stacks'.
     pub on_failure: OnFailure,
+}
+
+/// A function that a wrapper allocates for.
+#[derive(Clone)]
+pub struct Caller {
+    /// Its line is the one that asked for the most.
+    pub frame: FrameId,
+    pub numbers: Numbers,
+    /// Whether it may have held more than `most_bytes`.
+    pub is_bound: bool,
 }
 
 pub struct Site<'a> {
@@ -58,8 +69,13 @@ pub struct Site<'a> {
     pub on_failure: OnFailure,
     /// Worst first, and never empty.
     pub lines: Vec<Line<'a>>,
-    /// Worst first, and never empty.
+    /// Never empty. The first [`RANKED`] are the worst, in order. The rest are as they lie in memory,
+    /// where millions are several times quicker to go through.
     pub members: Vec<Member<'a>>,
+    /// Whether some stack's high-water mark was not recorded.
+    lacks_high_water: bool,
+    /// [`callers::main`](super::callers::main), which several views show.
+    pub(super) callers: OnceLock<Vec<Caller>>,
 }
 
 impl<'a> Site<'a> {
@@ -71,10 +87,10 @@ impl<'a> Site<'a> {
         frames: &[Frame<'a>],
         sort: Sort,
     ) -> Self {
-        members.sort_by_cached_key(|member| Reverse(sort.rank(&member.stack.figures())));
+        put_worst_first(&mut members, RANKED, sort);
         let (mut numbers, mut lines) = (Numbers::default(), BTreeMap::new());
         for member @ &Member { stack, on_failure, .. } in &members {
-            let Frame { file, line, .. } = frames[member.frame().index()];
+            let Frame { file, line, .. } = frames[member.frame.index()];
             let first = Line { file, line, numbers: Numbers::default(), on_failure };
             let line = lines.entry((file, line)).or_insert(first);
             line.numbers.add(stack.figures());
@@ -91,6 +107,8 @@ impl<'a> Site<'a> {
             numbers,
             in_test: members.iter().all(Member::in_test),
             on_failure: lines.iter().map(|line| line.on_failure).fold(OnFailure::Returns, Ord::max),
+            lacks_high_water: members.iter().any(|it| it.stack.numbers().most_bytes.is_none()),
+            callers: OnceLock::new(),
             lines,
             members,
         }
@@ -98,8 +116,7 @@ impl<'a> Site<'a> {
 
     /// Whether `most_bytes` was worked out from other figures, or from a process that was killed.
     pub fn high_water_is_bound(&self) -> bool {
-        self.numbers.lower_bound
-            || self.members.iter().any(|it| it.stack.numbers().most_bytes.is_none())
+        self.numbers.lower_bound || self.lacks_high_water
     }
 
     /// The width of each of its stacks in a flamegraph. They add up to the site's own weight, which
@@ -141,11 +158,8 @@ impl<'a> Site<'a> {
     }
 
     pub fn labels(&self) -> BTreeSet<&'a str> {
-        self.members
-            .iter()
-            .map(|member| &*member.stack.label)
-            .filter(|label| !label.is_empty())
-            .collect()
+        let labels = self.members.iter().map(|member| &*member.stack.label);
+        labels.filter(|label| !label.is_empty()).collect()
     }
 
     /// The stack whose witness is of the most use: the worst that a test reached.
@@ -173,4 +187,20 @@ impl<'a> Site<'a> {
     pub fn was_refused(&self) -> bool {
         self.members.iter().any(|member| member.stack.was_refused)
     }
+}
+
+/// Those that are not among the `count` worst keep their order.
+pub fn put_worst_first(members: &mut Vec<Member<'_>>, count: usize, sort: Sort) {
+    let mut ranks = Vec::from_iter(
+        members.iter().zip(0..).map(|(it, at)| (Reverse(sort.rank(&it.stack.figures())), at)),
+    );
+    if count < ranks.len() {
+        ranks.select_nth_unstable(count);
+        ranks.truncate(count);
+    }
+    ranks.sort_unstable();
+    let mut rest = Vec::from_iter(members.iter().copied().map(Some));
+    members.clear();
+    members.extend(ranks.into_iter().filter_map(|(_, at): (_, usize)| rest[at].take()));
+    members.extend(rest.into_iter().flatten());
 }

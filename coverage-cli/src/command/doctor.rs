@@ -110,7 +110,8 @@ fn announced_programs(errors: io::PipeReader) -> impl Iterator<Item = String> {
 }
 
 fn examine(recording: &Recording<'_>, journals: &[Journal]) -> Result<BTreeMap<String, Faults>> {
-    let symbols = Symbols::of(journals, &recording.binaries.paths(), |_, _| ());
+    let symbols =
+        Symbols::of(journals, &recording.binaries.paths(), &Default::default(), |_, _| ());
     let mut programs = BTreeMap::<_, Faults>::new();
     for journal in journals {
         let program = journal.program();

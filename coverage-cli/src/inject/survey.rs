@@ -264,7 +264,7 @@ fn targets(
     for it in found {
         let paths = it.addresses.as_ref().and_then(|_| paths.next());
         if is_wanted(it) {
-            let Frame { file, line, .. } = frames[it.member.frame().index()];
+            let Frame { file, line, .. } = frames[it.member.frame.index()];
             let lines = sites.entry((it.site.kind, &it.site.id, &it.site.function)).or_default();
             lines.entry((file, line, it.is_covered)).or_default().push((it, paths));
         }

@@ -8,13 +8,13 @@ use anyhow::Result;
 use retry_coverage::format::frame::{Frame, dependency};
 use retry_coverage::format::journal::{Journal, NodeId, UNKNOWN_MODULE};
 use retry_coverage::format::row::{Row, Status};
-use retry_coverage::symbols::{self, Role, Stack, Symbols};
+use retry_coverage::symbols::{self, Means, Role, Stack, Symbols};
 
 use super::projects;
-use crate::console;
 use crate::model::{KeyNumber, Run};
 use crate::project::{Origin, Placed};
 use crate::table::Collector;
+use crate::{console, threads};
 
 pub struct Resolved {
     pub journals: Vec<Journal>,
@@ -23,14 +23,25 @@ pub struct Resolved {
     ran: Option<SystemTime>,
 }
 
+/// As the XDG Base Directory Specification places it.
+fn cache_folder() -> Option<PathBuf> {
+    let given = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+    Some(given.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("retry-coverage"))
+}
+
 impl Resolved {
     /// Reads each binary once, however many processes ran it. `spares` are as for [`Symbols::of`].
     pub fn new(mut journals: Vec<Journal>, spares: &[PathBuf], ran: Option<SystemTime>) -> Self {
         let progress = console::progress("resolving symbols", 0);
-        let symbols = Symbols::of(&journals, spares, |done, all| {
-            progress.set_length(all as u64);
-            progress.set_position(done as u64);
-        });
+        let symbols = Symbols::of(
+            &journals,
+            spares,
+            &Means { threads: threads::helpers(), cache: cache_folder() },
+            |done, all| {
+                progress.set_length(all as u64);
+                progress.set_position(done as u64);
+            },
+        );
         journals.iter_mut().for_each(|journal| symbols::name_tests(journal, &symbols));
         Self { journals, symbols, ran }
     }

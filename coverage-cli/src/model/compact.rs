@@ -81,6 +81,7 @@ impl From<Numbers> for PackedNumbers {
 }
 
 impl From<PackedNumbers> for Numbers {
+    #[inline]
     fn from(PackedNumbers { count, sizes, known, lower_bound }: PackedNumbers) -> Self {
         let [bytes, max_bytes, most_bytes, peak_bytes, gap_bytes, reserved_bytes] =
             std::array::from_fn(|at| (known >> at & 1 == 1).then_some(sizes[at]));

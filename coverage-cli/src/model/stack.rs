@@ -105,15 +105,17 @@ pub struct Stack {
 
 impl Stack {
     /// Its numbers as they were recorded.
+    #[inline]
     pub fn numbers(&self) -> Numbers {
         self.packed.into()
     }
 
     /// Its numbers, with the best lower bound for `most_bytes` where that was not recorded.
+    #[inline]
     pub fn figures(&self) -> Numbers {
         let numbers @ Numbers { most_bytes, peak_bytes, gap_bytes, max_bytes, .. } = self.numbers();
         let granted = max_bytes.filter(|_| !self.was_refused);
-        let bound = [peak_bytes, gap_bytes, granted].into_iter().flatten().max();
+        let bound = peak_bytes.max(gap_bytes).max(granted);
         let most_bytes = most_bytes.or(bound.filter(|&bound| bound > 0));
         Numbers { most_bytes, ..numbers }
     }

@@ -19,6 +19,8 @@ use crate::project::checkout;
 
 pub struct Preload {
     library: Library,
+    /// What a program needs in order to load it.
+    needs: loading::Library,
     root: PathBuf,
     left_out: Vec<String>,
     pools: Vec<Pool>,
@@ -29,7 +31,8 @@ impl Preload {
         let message = "preloading needs glibc; install retry-coverage-cli for a `-gnu` target, or link the library and pass --no-preload";
         let library = Library::new().ok_or_else(|| Exit::Usage.because(message.to_owned()))?;
         let library = library.context("cannot put the preload library in memory")?;
-        Ok(Self { library, root: checkout::project_root()?, left_out, pools })
+        let needs = loading::Library::at(CString::new(library.path())?.into());
+        Ok(Self { library, needs, root: checkout::project_root()?, left_out, pools })
     }
 
     /// Has a command load the library, if its program can.
@@ -57,8 +60,8 @@ impl Preload {
 
     /// Does for the first program what the library does for every later one.
     fn count_first(&self, command: &Command, record: &RunRecord) -> Option<Cause> {
-        let library = loading::Library::at(CString::new(self.library.path()).ok()?.into());
-        let start = library.before(File::open(which::which(command.get_program()).ok()?).ok()?)?;
+        let start =
+            self.needs.before(File::open(which::which(command.get_program()).ok()?).ok()?)?;
         let (cause, mut buffer) = (start.obstacle.unwrap_or(Cause::Unknown), [0; 4096]);
         let project = Project::new(self.root.clone(), &self.left_out.join("/"));
         if let Some(path) = start.real_path(&mut buffer).filter(|it| cause.matters(&project, it)) {

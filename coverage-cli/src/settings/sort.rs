@@ -33,6 +33,7 @@ impl FromStr for Sort {
 }
 
 impl Sort {
+    #[inline]
     pub fn weight(self, numbers: &Numbers) -> Option<u64> {
         match self {
             // The request that killed a process was never held.
@@ -46,6 +47,7 @@ impl Sort {
     }
 
     /// Greater is worse. What a killed process held at its peak is unknown, so its most stands in.
+    #[inline]
     pub fn rank(self, numbers: &Numbers) -> [u64; 4] {
         let largest = if numbers.peak_bytes.is_some() { numbers.max_bytes } else { numbers.bytes };
         let is_unknown = numbers.lower_bound && matches!(self, Self::Held | Self::Gap);

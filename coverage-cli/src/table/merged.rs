@@ -7,6 +7,7 @@ use retry_coverage::format::frame;
 use retry_coverage::format::row::{self, Column, Numbers, OnFailure, Row, Status};
 
 use crate::model::{FrameId, KeyNumber, PackedNumbers, Text, Witness};
+use crate::threads;
 
 /// One merged row. What its fields mean depends on its status, as `docs/csv.md` says.
 #[derive(Clone, Debug)]
@@ -77,8 +78,22 @@ impl Table {
             (status, row.status.is_ok().then(|| (row.kind, [0, 1].map(frame))))
         };
         self.rows.sort_by_cached_key(start);
-        for alike in self.rows.chunk_by_mut(|a, b| start(a) == start(b)) {
-            alike.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
+        let alike = Vec::from_iter(
+            self.rows.chunk_by_mut(|a, b| start(a) == start(b)).filter(|it| it.len() > 1),
+        );
+        threads::map(alike, |rows| rows.sort_unstable_by(|a, b| order(a).cmp(&order(b))));
+        self.lay_out_stacks();
+    }
+
+    /// Allocates the stacks anew, in order. Each later pass would otherwise wait for memory at every row.
+    fn lay_out_stacks(&mut self) {
+        let lengths = Vec::from_iter(self.rows.iter().map(|row| row.stack.len() as u32));
+        let mut all = Vec::with_capacity(lengths.iter().map(|&it| it as usize).sum());
+        self.rows.iter().for_each(|row| all.extend_from_slice(&row.stack));
+        self.rows.iter_mut().for_each(|row| row.stack = Box::default());
+        let mut rest = &all[..];
+        for (row, length) in self.rows.iter_mut().zip(lengths) {
+            row.stack = rest.split_off(..length as usize).unwrap_or_default().into();
         }
     }
 

@@ -45,7 +45,7 @@ impl Drop for Guardian {
 
 pub fn guard(folder: &Path) -> Result<Exit> {
     let _ = io::stdin().read(&mut [0]);
-    strays::kill_all(folder);
+    strays::kill_all(folder, None);
     Kept::in_folder(folder.into()).restore()?;
     fs::remove_dir_all(folder)?;
     Ok(Exit::Fine)

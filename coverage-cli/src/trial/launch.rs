@@ -142,7 +142,7 @@ impl<'a> Runner<'a> {
         // Before any kill, so that a process which was still running does not look like one that died.
         let journals = recording.folder.journals();
         let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
-        strays::kill_all(&recording.folder.csv());
+        strays::kill_all(&recording.folder.csv(), Some(child.id() as i32));
         child.wait()?;
         while pipes.read(0)? && since.elapsed() < took + Duration::from_secs(1) {}
         Ok(outcome(&recording, ending?, pipes.streams, took, journals?))
@@ -176,7 +176,7 @@ impl<'a> Runner<'a> {
         let ((recording, command), since) = (self.prepare(words, plan)?, Instant::now());
         let ending = Ending::Exited(recording.run_to_end(command)?.status);
         let journals = recording.folder.journals();
-        strays::kill_all(&recording.folder.csv());
+        strays::kill_all(&recording.folder.csv(), None);
         Ok(outcome(&recording, ending, Streams::default(), since.elapsed(), journals?))
     }
 

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use retry_coverage::format::function::canonical;
 use retry_coverage::format::row::{Numbers, OnFailure};
 
-use crate::analysis::callers::{self, Caller};
-use crate::analysis::site::Site;
+use crate::analysis::callers;
+use crate::analysis::site::{Caller, Site};
 use crate::analysis::{Analysis, Totals, Unmeasured};
 use crate::model::Usage;
 use crate::settings::Sort;
@@ -35,6 +35,7 @@ pub fn cells(site: &Site<'_>, sort: Option<Sort>) -> [String; 5] {
 /// A row for each main caller of a wrapper: its name, its place, and its figures under [`columns`].
 pub fn callers(analysis: &Analysis<'_>, site: &Site<'_>) -> Vec<(String, String, [String; 5])> {
     let row = |Caller { frame, numbers, is_bound }| {
+        let frame = analysis.frames[frame.index()];
         let cells = of_numbers(&numbers, is_bound, analysis.sort, "");
         (canonical(frame.function), place(frame.file, frame.line), cells)
     };

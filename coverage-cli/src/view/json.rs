@@ -9,10 +9,10 @@ use retry_coverage::format::row::Numbers;
 use serde::Serialize;
 
 use crate::analysis::Analysis;
-use crate::analysis::callers::{self, Caller};
+use crate::analysis::callers;
 use crate::analysis::health::Health;
 use crate::analysis::scope_audit::{ScopeAudit, scope_audits};
-use crate::analysis::site::{Line, Site};
+use crate::analysis::site::{Caller, Line, Site};
 use crate::model::{Blame, Stack};
 use crate::settings::Sort;
 use crate::verdicts::{Tried, Verdict, damage};
@@ -148,7 +148,8 @@ impl<'a> SiteRecord<'a> {
             on_failure: site.on_failure.known_name(),
             verdict: site.verdict(),
             callers: (callers::main(analysis, site).into_iter())
-                .map(|Caller { frame, numbers, .. }| CallerRecord {
+                .map(|Caller { frame, numbers, .. }| (analysis.frames[frame.index()], numbers))
+                .map(|(frame, numbers)| CallerRecord {
                     function: frame.function,
                     file: frame.file,
                     line: frame.line,

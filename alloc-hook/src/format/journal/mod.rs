@@ -2,7 +2,7 @@
 
 mod record;
 mod trace;
-mod wire;
+pub(crate) mod wire;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

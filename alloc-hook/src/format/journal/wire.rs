@@ -27,7 +27,7 @@ macro_rules! wire_struct {
         }
     };
 }
-pub(super) use wire_struct;
+pub(crate) use wire_struct;
 
 /// Stores a type as another.
 macro_rules! wire_as {
@@ -45,7 +45,7 @@ macro_rules! wire_as {
         }
     };
 }
-pub(super) use wire_as;
+pub(crate) use wire_as;
 
 impl Wire for u64 {
     fn put(&self, out: &mut Vec<u8>) {
@@ -81,10 +81,22 @@ impl<T: Wire> Wire for Vec<T> {
     }
 }
 
+/// As its bytes would be.
+impl Wire for String {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.len() as u64).put(out);
+        out.extend_from_slice(self.as_bytes());
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let length = u64::take(input)?.try_into().ok()?;
+        str::from_utf8(input.split_off(..length)?).ok().map(str::to_owned)
+    }
+}
+
 wire_as!(u32, u64, |&number| number.into(), |number| number.try_into().ok());
 wire_as!(bool, u8, |&flag| flag.into(), |byte| Some(byte != 0));
 wire_as!(Kind, u8, |&kind| kind as u8, |byte| KINDS.get(usize::from(byte)).copied());
-wire_as!(String, Vec<u8>, |text| text.clone().into_bytes(), |bytes| String::from_utf8(bytes).ok());
 wire_as!(i64, u64, |&number| number.cast_unsigned(), |number| Some(number.cast_signed()));
 
 /// The usual CRC-32. Without optimisation, a library's vector code takes more stack than a small thread has.

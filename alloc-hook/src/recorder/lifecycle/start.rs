@@ -120,7 +120,11 @@ pub(super) fn describe(settings: &Settings) -> (PathBuf, impl Iterator<Item = Re
     let Settings { out, package, root, bad_limit, .. } = settings;
     let pid = std::process::id();
     let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    let cargo = ancestors::all().find(|&pid| ancestors::is_cargo(pid)).map(ancestors::words);
+    // Only a row needs that, and an experiment makes none.
+    let cargo = ancestors::all()
+        .take_while(|_| settings.plan.is_none())
+        .find(|&pid| ancestors::is_cargo(pid))
+        .map(ancestors::words);
     let launch = Launch { words: ancestors::words(pid), cargo: cargo.unwrap_or_default() };
     let about =
         [Record::Process(Process { pid, package: package.clone() }), Record::Launch(launch)]

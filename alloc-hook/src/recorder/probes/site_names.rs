@@ -24,7 +24,8 @@ pub fn name_sites(stacks: &[&[usize]]) -> Vec<String> {
     };
     let leaves: Vec<_> =
         stacks.iter().map(|stack| stack.iter().rev().fold(NodeId(0), &mut add)).collect();
-    let symbols = Symbols::of(std::slice::from_ref(&journal), &spare_paths(), |_, _| ());
+    let symbols =
+        Symbols::of(std::slice::from_ref(&journal), &spare_paths(), &Default::default(), |_, _| ());
     name(&journal, &symbols, &leaves)
 }
 

@@ -42,24 +42,21 @@ impl<'a> SymbolTable<'a> {
 
 #[cfg(all(retry_coverage_preload, any(target_arch = "x86_64", target_arch = "aarch64")))]
 impl<'a> SymbolTable<'a> {
-    /// Much faster than a walk over the symbols.
-    pub fn has_name_ending(&self, end: &str) -> bool {
-        super::file::find(self.names, &[end.as_bytes(), b"\0"].concat()).is_some()
-    }
-
-    /// The functions that the module defines.
-    pub fn functions(&self) -> impl Iterator<Item = (&'a [u8], Range<u64>)> {
+    /// The functions that the module defines, and with no code those that it imports. `may_be_wanted` is
+    /// given a name and whatever follows it, since finding each name's end would take most of the time.
+    pub fn functions(
+        &self,
+        may_be_wanted: impl Fn(&[u8]) -> bool,
+    ) -> impl Iterator<Item = (&'a [u8], Option<Range<u64>>)> {
         use object::read::elf::Sym;
 
         let (names, endian) = (self.names, NativeEndian::default());
-        let defined = self
-            .symbols
-            .iter()
-            .filter(move |it| it.st_type() == object::elf::STT_FUNC && !it.is_undefined(endian));
-        defined.filter_map(move |symbol| {
-            let name =
-                std::ffi::CStr::from_bytes_until_nul(names.get(symbol.st_name(endian) as usize..)?);
-            Some((name.ok()?.to_bytes(), Self::extent(symbol)))
+        let functions = self.symbols.iter().filter(move |it| it.st_type() == object::elf::STT_FUNC);
+        functions.filter_map(move |symbol| {
+            let rest =
+                names.get(symbol.st_name(endian) as usize..).filter(|it| may_be_wanted(it))?;
+            let name = std::ffi::CStr::from_bytes_until_nul(rest).ok()?.to_bytes();
+            Some((name, (!symbol.is_undefined(endian)).then(|| Self::extent(symbol))))
         })
     }
 }

@@ -1,6 +1,6 @@
 //! The functions at an address, from a file's DWARF and from the files that it was split into.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -45,6 +45,8 @@ pub struct DebugInfo<'a> {
     /// Where the split units are, if they were packed into one file.
     package_path: PathBuf,
     package: OnceCell<Option<DwarfPackage<Slice<'a>>>>,
+    /// Whether a unit was looked for in another file.
+    pub is_split: Cell<bool>,
 }
 
 impl<'a> DebugInfo<'a> {
@@ -52,7 +54,13 @@ impl<'a> DebugInfo<'a> {
     pub fn new(dwarf: Dwarf<Slice<'a>>, path: &Path, files: &'a Files) -> Option<Self> {
         let (context, package_path) =
             (Context::from_dwarf(dwarf).ok()?, path.with_added_extension("dwp"));
-        Some(Self { context, files, package_path, package: OnceCell::new() })
+        Some(Self {
+            context,
+            files,
+            package_path,
+            package: OnceCell::new(),
+            is_split: Cell::new(false),
+        })
     }
 
     /// Innermost first.
@@ -79,6 +87,7 @@ impl<'a> DebugInfo<'a> {
             match lookup {
                 LookupResult::Output(found) => return found,
                 LookupResult::Load { load, continuation } => {
+                    self.is_split.set(true);
                     let unit = self.packed_unit(&load).or_else(|| self.loose_unit(&load));
                     lookup = continuation.resume(unit.map(Arc::new));
                 }

@@ -125,7 +125,14 @@ impl<'a, 'b> Code<'a, 'b> {
 
     fn read_slots(&self) -> HashMap<u64, Destination<'a>> {
         let (all, symbols) = (self.elf.dynamic_relocations(), self.elf.dynamic_symbol_table());
-        let of_slots = all.into_iter().flatten().filter(|(slot, _)| self.around(*slot).is_some());
+        let tables = Vec::from_iter(
+            self.sections
+                .iter()
+                .filter(|it| it.2.starts_with(".got"))
+                .map(|it| it.0..it.0 + it.1.len() as u64),
+        );
+        let of_slots =
+            all.into_iter().flatten().filter(|(slot, _)| tables.iter().any(|it| it.contains(slot)));
         let destination = |(slot, relocation): (u64, object::Relocation)| {
             let RelocationTarget::Symbol(index) = relocation.target() else {
                 return Some((slot, Destination::Local(relocation.addend().cast_unsigned())));

@@ -126,31 +126,34 @@ impl RustBuild {
     /// Cargo names a workspace's own crates by relative paths, and others by absolute ones. The
     /// linker puts the program's own units first.
     pub fn of(dwarf: &Dwarf<Slice<'_>>) -> Self {
-        let (mut build, mut own, mut headers) = (Self::default(), Vec::new(), dwarf.units());
-        while let Ok(Some(header)) = headers.next() {
-            let Ok(unit) = dwarf.unit(header) else { continue };
+        let mut headers = dwarf.units();
+        let headers = Vec::from_iter(std::iter::from_fn(|| headers.next().ok()?));
+        // The folder, the name and the producer of a unit of Rust.
+        let read = |header: &gimli::UnitHeader<_>| {
+            let unit = dwarf.unit(*header).ok()?;
             let unit = unit.unit_ref(dwarf);
             let text =
                 |text: Option<Slice<'_>>| text.unwrap_or_default().to_string_lossy().into_owned();
             let (folder, name) = (PathBuf::from(text(unit.comp_dir)), text(unit.name));
-            let Some((root, _)) =
-                name.split_once("/@/").or(is_split_by_rustc(unit).then_some(("", "")))
-            else {
-                continue;
-            };
-            if build.version.is_none() {
-                build.version =
-                    root_text(unit, gimli::DW_AT_producer).and_then(|it| Self::version_in(&it));
-            }
-            build.toolchain = build.toolchain.or_else(|| toolchain_of(&folder, &name));
-            own.extend((!root.starts_with('/') || root.contains("rustdoctest")).then_some(folder));
-        }
+            (name.contains("/@/") || is_split_by_rustc(unit))
+                .then(|| (folder, name, root_text(unit, gimli::DW_AT_producer)))
+        };
+        // It puts std's near the end, so few of the units between are read.
+        let mut last = headers.iter().rev().filter_map(read).peekable();
+        let Some(version) = last.peek().map(|it| it.2.as_deref().and_then(Self::version_in)) else {
+            return Self::default();
+        };
+        let toolchain = last.find_map(|(folder, name, _)| toolchain_of(&folder, &name));
         let is_shipped = |folder: &PathBuf| {
-            build.toolchain.as_ref().is_some_and(|it| folder.starts_with(it))
+            toolchain.as_ref().is_some_and(|it| folder.starts_with(it))
                 || ["/rustc", "/rust/deps"].iter().any(|it| folder.starts_with(it))
         };
-        build.folder = own.into_iter().find(|folder| !is_shipped(folder));
-        build
+        let is_own = |(folder, name, _): &(_, String, _)| {
+            let root = name.split_once("/@/").map_or("", |it| it.0);
+            (!root.starts_with('/') || root.contains("rustdoctest")) && !is_shipped(folder)
+        };
+        let folder = headers.iter().filter_map(read).find(is_own).map(|it| it.0);
+        Self { folder, toolchain, version }
     }
 
     /// From a unit's producer, or from the file's comment.

@@ -7,12 +7,17 @@ use foldhash::HashSet;
 use crate::format::journal::Journal;
 use crate::format::rerun;
 use crate::format::row::Row;
-use crate::symbols::{Symbol, Symbols};
+use crate::symbols::{NodeSymbols, Symbol, Symbols};
 
 /// Gives a row the command of its test, or that of the whole process if that runs no tests.
-pub fn fill_in(journal: &Journal, symbols: &Symbols, rows: &mut [Row<'_>]) {
+pub fn fill_in(
+    journal: &Journal,
+    symbols: &Symbols,
+    nodes: &[NodeSymbols<'_>],
+    rows: &mut [Row<'_>],
+) {
     let mut is_in_harness = vec![false];
-    for (node, symbols) in journal.nodes.iter().zip(symbols.of_nodes(journal)) {
+    for (node, symbols) in journal.nodes.iter().zip(nodes) {
         let is_here = symbols.into_iter().any(Symbol::calls_test);
         is_in_harness.push(is_here || is_in_harness[node.parent.0 as usize]);
     }

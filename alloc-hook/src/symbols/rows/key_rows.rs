@@ -12,25 +12,24 @@ use crate::format::journal::{Counted, Journal, ScopeId, Subject};
 use crate::format::row::{Numbers, OnFailure, REFUSED, Row, Status};
 use crate::format::test_name::test_rank;
 use crate::symbols::stack::{SMALL, is_bulky};
-use crate::symbols::{Stack, Symbols};
+use crate::symbols::{NodeSymbols, Stack, Symbols};
 
 const BELOW_MIN_SIZE: &str = "[below the smallest recorded size]";
 
-pub fn of<'a>(journal: &'a Journal, symbols: &Symbols) -> Vec<Row<'a>> {
-    let nodes = symbols.of_nodes(journal);
+pub fn of<'a>(journal: &'a Journal, symbols: &Symbols, nodes: &[NodeSymbols<'_>]) -> Vec<Row<'a>> {
     let scopes = Vec::from_iter(
         (1..=journal.scopes.len() as u32).map(|id| symbols.scope(journal, ScopeId(id))),
     );
     let of_scopes = |inner: ScopeId, outer: Option<ScopeId>| {
         Stack::of_frames([inner].into_iter().chain(outer).map(|id| &scopes[id.0 as usize - 1]))
     };
-    let is_bulky = is_bulky(journal, &nodes);
+    let is_bulky = is_bulky(journal, nodes);
     let (mut rows, mut functions) = (Rows::new(journal), Functions::default());
     for (key, counted) in journal.keys.iter().enumerate() {
         if counted.requests.count == 0 && counted.holdings.is_some() {
             continue;
         }
-        let mut stack = counted.key.subject.stack().map(|leaf| Stack::of(journal, &nodes, leaf));
+        let mut stack = counted.key.subject.stack().map(|leaf| Stack::of(journal, nodes, leaf));
         if let Some(stack) =
             stack.as_mut().filter(|_| is_bulky && counted.requests.max_bytes < SMALL)
         {

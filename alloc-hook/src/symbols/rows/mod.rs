@@ -14,7 +14,7 @@ use crate::Kind;
 use crate::format::append::append;
 use crate::format::journal::{self, Journal, Residency, Timeline};
 use crate::format::row::{Numbers, Row, Status};
-use crate::symbols::{Defect, Stack, Symbols, name_tests};
+use crate::symbols::{Defect, Means, Stack, Symbols, name_tests};
 
 /// Appends the rows of an ended process to a CSV, and deletes its journal. `spares` are as for
 /// [`Symbols::of`], and `ran` as for [`fact_rows`]. `confirm` may still refuse once the symbols are resolved.
@@ -26,7 +26,7 @@ pub fn turn_into_rows(
     confirm: impl FnOnce() -> io::Result<()>,
 ) -> io::Result<()> {
     let mut journal = Journal::read(path)?;
-    let symbols = Symbols::of(std::slice::from_ref(&journal), spares, |_, _| ());
+    let symbols = Symbols::of(std::slice::from_ref(&journal), spares, &Means::default(), |_, _| ());
     name_tests(&mut journal, &symbols);
     confirm()?;
     let mut rows = rows(&journal, &symbols, ran);
@@ -100,15 +100,16 @@ pub fn rows<'a>(journal: &'a Journal, symbols: &Symbols, ran: Option<SystemTime>
             ..Row::event(Status::Leaked, "")
         });
     }
-    rows.extend(programs::rows(journal, symbols));
-    rows.extend(key_rows::of(journal, symbols));
+    let nodes = symbols.of_nodes(journal);
+    rows.extend(programs::rows(journal, &nodes));
+    rows.extend(key_rows::of(journal, symbols, &nodes));
     let program = journal.modules.first().map_or("", |program| file_name(&program.path));
     rows.extend(refusals::rows(
         journal,
         symbols,
         &format!("{program}, process {}", journal.process.pid),
     ));
-    commands::fill_in(journal, symbols, &mut rows);
+    commands::fill_in(journal, symbols, &nodes, &mut rows);
     // Without its program, nothing says which project a journal is of.
     let defect = journal.program().and_then(|program| symbols.defect(journal, program));
     let root = if defect == Some(Defect::Changed) { String::new() } else { symbols.root(journal) };

@@ -1,5 +1,6 @@
 //! Reading a CSV, however it was saved and wherever it was cut.
 
+mod feed;
 mod fields;
 mod lines;
 mod number;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use retry_coverage::format::limits::ROW_BYTES;
 use retry_coverage::format::row::{Column, Row, RowError, Status};
 
+use super::feed::{self, Feed};
 use super::fields::{Layout, Record};
 use super::lines::read_line;
 use super::number;
@@ -36,7 +37,7 @@ pub enum Found {
 
 struct Reader<'a> {
     name: Cow<'a, str>,
-    collector: &'a mut Collector,
+    feed: &'a mut Feed,
     layout: Option<Layout>,
     /// The first line of a record that a quote holds open.
     open: Option<u64>,
@@ -54,11 +55,20 @@ pub fn read(
     journals: &[PathBuf],
     collector: &mut Collector,
 ) -> Result<Found> {
+    feed::with(collector, path, |feed| read_lines(input, path, journals, feed))
+}
+
+fn read_lines(
+    input: impl Read,
+    path: &Path,
+    journals: &[PathBuf],
+    feed: &mut Feed,
+) -> Result<Found> {
     let mut input = BufReader::with_capacity(1 << 18, files::decoded(input));
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let mut reader = Reader {
         name,
-        collector,
+        feed,
         layout: None,
         open: None,
         superseded: Superseded::by(journals),
@@ -70,6 +80,7 @@ pub fn read(
     let (mut line, mut warned) = (Vec::new(), false);
     for number in 1.. {
         line.clear();
+        reader.feed.line = number;
         let place = || format!("{}, line {number}", path.display());
         if read_line(&mut input, &mut line).with_context(place)? == 0 {
             break;
@@ -86,7 +97,7 @@ pub fn read(
                 "{}, line {number}: text that is not UTF-8 is shown as \u{fffd}; save the file as UTF-8",
                 reader.name
             );
-            note(reader.collector, Status::Warning, message)?;
+            note(reader.feed, Status::Warning, message)?;
         }
         // `cat` leaves each file's byte order mark in front of its header.
         reader
@@ -189,12 +200,12 @@ impl Reader<'_> {
             Ok(row) if is_nested(&record) => {
                 self.rows += 1;
                 return spark_rapids::nested_rows(row)
-                    .iter()
-                    .try_for_each(|row| self.collector.add(row));
+                    .into_iter()
+                    .try_for_each(|row| self.feed.add(row));
             }
             Ok(row) => {
                 self.rows += 1;
-                return self.superseded.filter(row).map_or(Ok(()), |row| self.collector.add(&row));
+                return self.superseded.filter(row).map_or(Ok(()), |row| self.feed.add(row));
             }
             Err(RowError::NewerFormat(format)) => {
                 bail!("format {format} is from a later release; upgrade retry-coverage-cli")
@@ -222,7 +233,7 @@ impl Reader<'_> {
             ),
             _ => format!("{}: a further bad line was left out", self.name),
         };
-        note(self.collector, Status::Incomplete, message)
+        note(self.feed, Status::Incomplete, message)
     }
 
     fn finish(mut self) -> Result<Found> {
@@ -230,7 +241,7 @@ impl Reader<'_> {
             self.bad(start, "the row is cut short, inside quotes")?;
         }
         if self.superseded.was_cut() {
-            note(self.collector, Status::Incomplete, CUT_SHORT.into())?;
+            note(self.feed, Status::Incomplete, CUT_SHORT.into())?;
         }
         ensure!(self.above_header.is_empty(), no_header());
         match self.first_bad {
@@ -248,6 +259,6 @@ fn no_header() -> String {
 }
 
 /// Marks the data, so that the loss is still known after a merge.
-fn note(collector: &mut Collector, status: Status, message: String) -> Result<()> {
-    collector.add(&Row::event(status, message))
+fn note(feed: &mut Feed, status: Status, message: String) -> Result<()> {
+    feed.add(Row::event(status, message))
 }

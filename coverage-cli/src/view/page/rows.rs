@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use retry_coverage::format::row::Numbers;
 
 use crate::analysis::Analysis;
-use crate::analysis::site::{Member, Site};
+use crate::analysis::site::{Member, Site, put_worst_first};
 use crate::model::PackedNumbers;
 use crate::model::{FrameId, Stack};
 
@@ -57,7 +57,7 @@ impl<'a> Placed<'a> {
 
     /// A row of the site's frame alone, or of no frame where there is no site.
     fn sum(first: Unplaced<'a>, figures: Numbers, summed: usize) -> Self {
-        let frame = first.site.map(|(_, member)| Some(member.frame()));
+        let frame = first.site.map(|(_, member)| Some(member.frame));
         let site = first.site.map(|(index, member)| (index, Member { depth: 0, ..member }));
         let (row, frames) = (Unplaced { site, ..first }, [None].into_iter().chain(frame).collect());
         Self { row, figures: figures.into(), high_water_is_bound: true, summed, frames }
@@ -75,7 +75,11 @@ pub fn place<'a>(analysis: &Analysis<'a>, sites: &[&Site<'a>], detail: Detail) -
             status: site.status.name(),
             site: Some((index, member)),
         };
-        let mut rows = site.members.iter().map(row);
+        let mut members = site.members.clone();
+        if each < members.len() {
+            put_worst_first(&mut members, each, analysis.sort.unwrap_or_default());
+        }
+        let mut rows = members.iter().map(row);
         placed.extend(rows.next().map(|worst| Placed::new(worst, usize::MAX)));
         placed.extend(rows.by_ref().take(each - 1).map(|row| Placed::new(row, detail.callers)));
         placed.extend(sums(rows));
@@ -114,7 +118,7 @@ fn share_of_each(mut lengths: Vec<usize>, mut all: usize) -> usize {
 fn sums<'a>(rows: impl Iterator<Item = Unplaced<'a>>) -> impl Iterator<Item = Placed<'a>> {
     let mut sums = IndexMap::<_, _, foldhash::fast::RandomState>::default();
     for row @ Unplaced { stack, site, .. } in rows {
-        let line = site.map(|(_, member)| (member.frame(), member.on_failure));
+        let line = site.map(|(_, member)| (member.frame, member.on_failure));
         let key = (stack.kind, line, &stack.label, &stack.scope, stack.was_refused);
         let (_, figures, count) = sums.entry(key).or_insert((row, Numbers::default(), 0));
         figures.add(stack.figures());

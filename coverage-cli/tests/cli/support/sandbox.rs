@@ -70,6 +70,7 @@ impl Sandbox {
                 command.env_remove(name);
             }
         }
+        command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
         // A shell starts a background job with some of these ignored.
         let heed = |signal| {
             // SAFETY: the default is no handler, and setting it is safe between `fork` and `exec`.

@@ -91,17 +91,18 @@ fn name_of(module: &Path) -> String {
 fn patch((path, bias): &Place) -> Option<Vec<String>> {
     let bytes = file::map_binary(path).ok()?;
     let (table, mut faults) = (SymbolTable::of(&bytes)?, Vec::new());
-    let has_marks = allocators::marks().any(|mark| table.has_name_ending(mark));
-    let mut entries = if has_marks { allocators::among(table.functions()) } else { Entries::new() };
+    let functions = Vec::from_iter(table.functions(allocators::starts_like_one));
+    let has_name_ending =
+        |end: &str| functions.iter().any(|(name, _)| name.ends_with(end.as_bytes()));
+    let defined = || functions.iter().filter_map(|(name, code)| Some((*name, code.clone()?)));
+    let has_marks = allocators::marks().any(has_name_ending);
+    let mut entries = if has_marks { allocators::among(defined()) } else { Entries::new() };
     if !entries.is_empty() {
         _ = PRELOAD.allocators.insert(*bias as u64, 1, NonZeroU64::MIN);
     }
     let mut shims = Entries::new();
-    if !has_marks
-        && !table.links_recorder
-        && allocators::has_other_rust(|it| table.has_name_ending(it))
-    {
-        shims.extend(table.functions().filter_map(|(name, code)| {
+    if !has_marks && !table.links_recorder && allocators::has_other_rust(has_name_ending) {
+        shims.extend(defined().filter_map(|(name, code)| {
             Some((code.start, Entry { name, code, shape: allocators::rust_shim(name)? }))
         }));
     }
@@ -141,7 +142,11 @@ fn add_pools<'a>(
             (allocators::free(free.argument), &free),
         ] {
             let (shape, is_it) = (Shape { pool: Some(kind), ..shape }, signature.matcher());
-            let found = Vec::from_iter(table.functions().filter(|(name, _)| is_it(name)));
+            let found = Vec::from_iter(
+                table
+                    .functions(|_| true)
+                    .filter_map(|(name, code)| Some((name, code.filter(|_| is_it(name))?))),
+            );
             let record = || RunRecord::open(variables::text(DEFER)?.as_ref(), false).ok();
             if let Some(record) = found.first().and_then(|_| record()) {
                 record.take_back(Cause::NoSuchFunction, signature.function.as_bytes());
