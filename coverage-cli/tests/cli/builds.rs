@@ -101,3 +101,38 @@ fn a_program_whose_panic_aborts_gives_the_same_sites() {
     assert_eq!(report.figures("engine::scan"), [1, 1001]);
     assert_eq!(report.site("engine::Sorter::sort")["line"], 6);
 }
+
+#[test]
+fn cached_symbols_give_the_same_rows_gain_new_addresses_and_do_not_outlive_a_rebuild() {
+    let source = "#include <stdlib.h>\nchar large[3 << 20] = {1};\n\
+        void first(void) { free(malloc(100)); }\nvoid second(void) { free(malloc(200)); }\n\
+        int main(int count, char **words) { count > 1 && words ? second() : first(); }";
+    let sandbox = crate::preload::c_project(source);
+    let sites = |command: &str| {
+        sandbox
+            .cli(&format!("run --report -- {command}"))
+            .env("XDG_CACHE_HOME", sandbox.path("cache"))
+            .exits(0);
+        let report = sandbox.last_report().0;
+        Vec::from_iter(
+            report["sites"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| format!("{} {}", it["function"], it["line"])),
+        )
+    };
+    let entry = || {
+        std::fs::metadata(
+            sandbox.path("cache/retry-coverage").join(&sandbox.files("cache/retry-coverage")[0]),
+        )
+    };
+    assert_eq!(sites("./app"), [r#""first" 3"#]);
+    let written = entry().unwrap().created().unwrap();
+    assert_eq!(sites("./app"), [r#""first" 3"#]);
+    assert_eq!(entry().unwrap().created().unwrap(), written);
+    assert_eq!(sites("./app other"), [r#""second" 4"#]);
+    crate::preload::compile(&sandbox, "src/app.c", &format!("\n{source}"), "-o app");
+    assert_eq!(sites("./app"), [r#""first" 4"#]);
+    assert_eq!(sandbox.files("cache/retry-coverage").len(), 1);
+}
