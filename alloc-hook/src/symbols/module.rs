@@ -131,9 +131,11 @@ impl Use {
                 let (is_loaded, mut known) = (loaded.is_some(), loaded.unwrap_or_default());
                 let mut parts = resolved.missing_from(&known, (means.threads + 1).min(MOST_PARTS));
                 if !is_loaded || !parts[0].is_empty() {
-                    let are_lasting = each_in_parallel(&mut parts, means.threads, |it| {
-                        self.look_up(bytes, &files, it, progress)
-                    });
+                    let are_lasting = each_in_parallel(
+                        parts.iter_mut().enumerate(),
+                        means.threads,
+                        |(at, it)| self.look_up(bytes, &files, it, at == 0 && !is_loaded, progress),
+                    );
                     parts.into_iter().for_each(|part| known.absorb(part));
                     entry.filter(|_| !are_lasting.contains(&None)).map(|it| it.store(&known));
                 }
@@ -151,12 +153,15 @@ impl Use {
         }
     }
 
+    /// Only the first part ever looks for an allocator in the user's own module.
+    ///
     /// `None` if the answers rest on other files too, and so may not hold in a later run.
     fn look_up(
         &self,
         bytes: &[u8],
         mapped: &Files,
         part: &mut Resolved,
+        is_first: bool,
         progress: &Progress<'_>,
     ) -> Option<()> {
         let (files, mut done) = (Files::default(), 0_usize);
@@ -175,7 +180,8 @@ impl Use {
         let is_allocator = |name: &[u8]| OWN_ALLOCATORS.iter().any(|it| it.as_bytes() == name);
         let elf = binary.with_symbols();
         let mut strong = elf.symbols().chain(elf.dynamic_symbols()).filter(|it| !it.is_weak());
-        let may_matter = !is_installed || part.symbols.values().flatten().any(is_own);
+        let may_matter =
+            if is_installed { part.symbols.values().flatten().any(is_own) } else { is_first };
         part.facts = Facts {
             paths: binary.paths.clone(),
             build_folder: binary.build_folder.clone(),

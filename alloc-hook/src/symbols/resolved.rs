@@ -54,16 +54,15 @@ impl Resolved {
         let mut offsets =
             Vec::from_iter(self.symbols.keys().filter(|it| !known.symbols.contains_key(it)));
         offsets.sort_unstable();
-        let parts = offsets.chunks(offsets.len().div_ceil(most).max(LEAST_PART));
-        let starts = Vec::from_iter(parts.skip(1).map(|it| *it[0]));
-        let part_of = |offset| starts.partition_point(|&start| start <= offset);
-        let mut parts = Vec::from_iter((0..=starts.len()).map(|_| Self::default()));
-        for &offset in offsets {
-            parts[part_of(offset)].symbols.insert(offset, Vec::new());
-        }
-        for &call in self.calls.difference(&known.calls) {
-            parts[part_of(call.0)].calls.insert(call);
-        }
+        // Following any call takes a pass over the relocations. So the first part has them all, and fewer addresses.
+        let parts = offsets.rchunks((offsets.len() * 5 / (5 * most - 2)).max(LEAST_PART)).rev();
+        let part = |offsets: &[&u64]| Self {
+            symbols: offsets.iter().map(|&&it| (it, Vec::new())).collect(),
+            ..Self::default()
+        };
+        let mut parts = Vec::from_iter(parts.map(part));
+        parts.resize_with(parts.len().max(1), Self::default);
+        parts[0].calls = self.calls.difference(&known.calls).copied().collect();
         parts
     }
 

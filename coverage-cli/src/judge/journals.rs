@@ -113,9 +113,12 @@ impl Resolved {
 
     pub fn add_rows(&mut self, collector: &mut Collector) -> Result<()> {
         self.assign_packages();
-        let mut rows =
-            self.journals.iter().flat_map(|it| symbols::rows(it, &self.symbols, self.ran));
-        rows.try_for_each(|row| collector.add(&row))
+        let (symbols, ran) = (&self.symbols, self.ran);
+        // A few at a time, since their text is far larger than the table.
+        self.journals.chunks(threads::helpers().min(3) + 1).try_for_each(|journals| {
+            let rows = threads::map(journals, |it| symbols::rows(it, symbols, ran));
+            rows.iter().flatten().try_for_each(|row| collector.add(row))
+        })
     }
 
     /// A judged run that has only these stacks, all as uncovered ones. Each comes with its journal and a

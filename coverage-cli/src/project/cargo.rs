@@ -3,6 +3,8 @@
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
+use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::{Metadata, TargetKind};
@@ -27,6 +29,17 @@ fn cargo(arguments: &[&str], folder: &Path) -> Result<Vec<u8>> {
 fn metadata(flags: &[&str], folder: &Path) -> Result<Metadata> {
     let output = cargo(&[&["metadata", "--format-version=1"], flags].concat(), folder)?;
     Ok(serde_json::from_slice(&output)?)
+}
+
+/// An answer of [`ask_ahead`], which is used once.
+static AHEAD: Mutex<Option<(PathBuf, JoinHandle<Result<Metadata>>)>> = Mutex::new(None);
+
+/// Starts what [`Workspace::of`] will need for this folder, so that other work need not wait for Cargo.
+pub fn ask_ahead(folder: &Path) {
+    if let (true, Ok(mut ahead)) = (folder.join(MANIFEST).is_file(), AHEAD.lock()) {
+        let owned = folder.to_owned();
+        *ahead = Some((folder.into(), thread::spawn(move || metadata(&["--no-deps"], &owned))));
+    }
 }
 
 /// The nearest folder with a manifest, from this one up.
@@ -99,7 +112,10 @@ pub struct Workspace {
 impl Workspace {
     /// The one that the manifest in a folder belongs to.
     pub fn of(folder: &Path) -> Result<Self> {
-        let Metadata { workspace_root, packages, .. } = metadata(&["--no-deps"], folder)?;
+        let ahead =
+            AHEAD.lock().ok().and_then(|mut it| it.take_if(|it| it.0 == folder)?.1.join().ok());
+        let Metadata { workspace_root, packages, .. } =
+            ahead.unwrap_or_else(|| metadata(&["--no-deps"], folder))?;
         let members = packages.into_iter().map(Package::from).collect();
         Ok(Self { root: workspace_root.into(), members, resolved: OnceCell::new() })
     }

@@ -16,5 +16,6 @@ pub mod statements;
 
 mod impl_header;
 
+pub use cargo::ask_ahead;
 pub use layout::{Origin, Placed, Project};
 pub use outline::Outline;

@@ -28,9 +28,9 @@ use retry_coverage::format::{children, variables};
 use tempfile::TempDir;
 
 use crate::exit::Exit;
-use crate::judge;
 use crate::run_folder::{PREFIX, RunFolder};
 use crate::table::{Collector, Table};
+use crate::{judge, project};
 pub use flags::{Flags, Method};
 pub use open_binaries::OpenBinaries;
 use questions::Questions;
@@ -164,6 +164,7 @@ impl<'a> Recording<'a> {
 
     /// Empty if no recorder started.
     pub fn collect(&self) -> Result<Table> {
+        self.method.preload.iter().for_each(|it| project::ask_ahead(&it.root));
         let mut collector = Collector::default();
         self.folder.add_rows(&mut collector, &self.binaries.paths())?;
         judge::finish(collector)

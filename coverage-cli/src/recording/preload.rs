@@ -21,7 +21,7 @@ pub struct Preload {
     library: Library,
     /// What a program needs in order to load it.
     needs: loading::Library,
-    root: PathBuf,
+    pub(super) root: PathBuf,
     left_out: Vec<String>,
     pools: Vec<Pool>,
 }

@@ -1,5 +1,6 @@
 //! Rows merged from any number of files, with each frame's text held once.
 
+use std::cmp::Reverse;
 use std::io;
 
 use retry_coverage::Kind;
@@ -85,15 +86,21 @@ impl Table {
         self.lay_out_stacks();
     }
 
-    /// Allocates the stacks anew, in order. Each later pass would otherwise wait for memory at every row.
+    /// Moves the stacks among their own blocks, so that they lie in the order of the rows. Each later pass
+    /// would otherwise wait for memory at every row.
     fn lay_out_stacks(&mut self) {
         let lengths = Vec::from_iter(self.rows.iter().map(|row| row.stack.len() as u32));
         let mut all = Vec::with_capacity(lengths.iter().map(|&it| it as usize).sum());
         self.rows.iter().for_each(|row| all.extend_from_slice(&row.stack));
-        self.rows.iter_mut().for_each(|row| row.stack = Box::default());
+        let mut blocks = foldhash::HashMap::<_, Vec<_>>::default();
+        for row in &mut self.rows {
+            blocks.entry(row.stack.len()).or_default().push(std::mem::take(&mut row.stack));
+        }
+        blocks.values_mut().for_each(|it| it.sort_unstable_by_key(|it| Reverse(it.as_ptr())));
         let mut rest = &all[..];
-        for (row, length) in self.rows.iter_mut().zip(lengths) {
-            row.stack = rest.split_off(..length as usize).unwrap_or_default().into();
+        for (row, length) in self.rows.iter_mut().zip(lengths.into_iter().map(|it| it as usize)) {
+            row.stack = blocks.get_mut(&length).and_then(Vec::pop).expect("each row gave a block");
+            row.stack.copy_from_slice(rest.split_off(..length).expect("each row gave its frames"));
         }
     }
 

@@ -22,7 +22,7 @@ const ALWAYS_EXPANDED: u64 = 256 << 20;
 /// Leaves out the rows of processes that have one of `journals`.
 pub fn read_csv(path: &Path, journals: &[PathBuf], collector: &mut Collector) -> Result<Found> {
     if path == "-" {
-        return csv::read(io::stdin().lock(), "standard input".as_ref(), journals, collector);
+        return csv::read(io::stdin(), "standard input".as_ref(), journals, collector);
     }
     let file = match File::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Found::NoFile),

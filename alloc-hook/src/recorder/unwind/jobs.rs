@@ -21,6 +21,7 @@ use crate::recorder::sys::{file, loader};
 
 /// How far into a symbol its own module may start. What comes later is a generic argument.
 const MOST_PREFIX: usize = 48;
+const PIECE_BYTES: usize = 128 << 10;
 
 type Functions = Arc<[Range<u64>]>;
 
@@ -95,22 +96,34 @@ fn search(bytes: &[u8]) -> Option<Vec<Range<u64>>> {
     let (SymbolTable { symbols, names, .. }, endian) =
         (SymbolTable::of(bytes)?, NativeEndian::default());
     let mut wanted = Vec::new();
-    // One pass over the names for each library, since that is where the time goes.
-    for starts in JOB_STARTS.chunk_by(|a, b| library(a.0) == library(b.0)) {
-        let counted = |name: &str| format!("{}{name}", name.len());
-        // The second is how Rust's legacy mangling spells the type of a trait's method.
-        let spellings = Vec::from_iter(starts.iter().flat_map(|&(module, function)| {
-            [module.split("::").map(counted).collect(), module.replace("::", "..")]
-                .map(|it: String| (it, counted(function)))
-        }));
-        for (at, name) in names_with(names, library(starts[0].0).as_bytes()) {
-            let is_start = |(module, function): &(String, String)| {
-                let start =
-                    file::find(name, module.as_bytes()).filter(|&start| start < MOST_PREFIX);
-                start.is_some_and(|start| file::find(&name[start..], function.as_bytes()).is_some())
-            };
-            wanted.extend(spellings.iter().any(is_start).then_some(at));
+    let counted = |name: &str| format!("{}{name}", name.len());
+    // The second is how Rust's legacy mangling spells the type of a trait's method.
+    let spellings = Vec::from_iter(JOB_STARTS.iter().flat_map(|&(module, function)| {
+        [module.split("::").map(counted).collect(), module.replace("::", "..")]
+            .map(|it: String| (it, counted(function)))
+    }));
+    let libraries =
+        JOB_STARTS.chunk_by(|a, b| library(a.0) == library(b.0)).map(|it| library(it[0].0));
+    let (mut from, mut rest) = (0, names);
+    // The time goes in one pass for each library. So all go over a piece while it is in the cache.
+    while !rest.is_empty() {
+        let least = PIECE_BYTES.min(rest.len());
+        let piece =
+            rest.split_off(..file::find(&rest[least..], &[0]).map_or(rest.len(), |it| least + it))?;
+        for library in libraries.clone() {
+            let own = Vec::from_iter(spellings.iter().filter(|it| it.0.contains(library)));
+            for (at, name) in names_with(piece, library.as_bytes()) {
+                let is_start = |(module, function): &&(String, String)| {
+                    let start =
+                        file::find(name, module.as_bytes()).filter(|&start| start < MOST_PREFIX);
+                    start.is_some_and(|start| {
+                        file::find(&name[start..], function.as_bytes()).is_some()
+                    })
+                };
+                wanted.extend(own.iter().any(is_start).then_some(from + at));
+            }
         }
+        from += piece.len();
     }
     wanted.sort_unstable();
     let symbols = if wanted.is_empty() { &[] } else { symbols };

@@ -6,7 +6,6 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use foldhash::HashMap;
 use object::{
     Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget,
 };
@@ -61,8 +60,8 @@ pub struct Code<'a, 'b> {
     elf: &'b object::File<'a>,
     /// Each section of code or of slots: its address, its bytes and its name.
     sections: Vec<(u64, &'a [u8], &'a str)>,
-    /// What the loader writes to each slot.
-    slots: OnceCell<HashMap<u64, Destination<'a>>>,
+    /// What the loader writes to each slot, in their order.
+    slots: OnceCell<Vec<(u64, Destination<'a>)>>,
 }
 
 impl<'a, 'b> Code<'a, 'b> {
@@ -120,10 +119,11 @@ impl<'a, 'b> Code<'a, 'b> {
     fn slot(&self, slot: u64) -> Option<Destination<'a>> {
         let (_, bytes, _) = self.around(slot).filter(|(.., name)| name.starts_with(".got"))?;
         let linked = Destination::Local(u64::from_le_bytes(*bytes.first_chunk()?));
-        Some(self.slots.get_or_init(|| self.read_slots()).get(&slot).copied().unwrap_or(linked))
+        let slots = self.slots.get_or_init(|| self.read_slots());
+        Some(slots.binary_search_by_key(&slot, |it| it.0).map_or(linked, |at| slots[at].1))
     }
 
-    fn read_slots(&self) -> HashMap<u64, Destination<'a>> {
+    fn read_slots(&self) -> Vec<(u64, Destination<'a>)> {
         let (all, symbols) = (self.elf.dynamic_relocations(), self.elf.dynamic_symbol_table());
         let tables = Vec::from_iter(
             self.sections
@@ -143,7 +143,10 @@ impl<'a, 'b> Code<'a, 'b> {
                 false => (slot, Destination::Imported(symbol.name().ok()?)),
             })
         };
-        of_slots.filter_map(destination).collect()
+        let mut slots = Vec::from_iter(of_slots.filter_map(destination));
+        // Linkers leave them nearly sorted, which this sort makes use of.
+        slots.sort_by_key(|it| it.0);
+        slots
     }
 
     /// What the call before a return address called.

@@ -1,4 +1,4 @@
-//! Handing rows to the collector on another thread, which takes about as long as parsing them does.
+//! Parsing rows on a thread of their own, since collecting them takes about as long.
 
 use std::path::Path;
 use std::sync::mpsc::{self, SyncSender};
@@ -26,19 +26,19 @@ pub struct Feed {
 }
 
 /// An error of the collector's comes first, as it is about an earlier line.
-pub fn with<T>(
+pub fn with<T: Send>(
     collector: &mut Collector,
     path: &Path,
-    read: impl FnOnce(&mut Feed) -> Result<T>,
+    read: impl FnOnce(&mut Feed) -> Result<T> + Send,
 ) -> Result<T> {
-    let (sender, batches) = mpsc::sync_channel(4);
+    let (sender, batches) = mpsc::sync_channel::<Batch>(4);
     thread::scope(|threads| {
-        let adding = threads
-            .spawn(|| batches.into_iter().try_for_each(|it: Batch| it.add_to(collector, path)));
-        let mut feed = Feed { batch: Batch::default(), sender, line: 0 };
-        let outcome = read(&mut feed).and_then(|it| feed.send().and(Ok(it)));
-        drop(feed);
-        adding.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(outcome)
+        let reading = threads.spawn(|| {
+            let mut feed = Feed { batch: Batch::default(), sender, line: 0 };
+            read(&mut feed).and_then(|it| feed.send().and(Ok(it)))
+        });
+        let added = batches.into_iter().try_for_each(|it| it.add_to(collector, path));
+        added.and(reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }
 

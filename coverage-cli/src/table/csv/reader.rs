@@ -50,7 +50,7 @@ struct Reader<'a> {
 
 /// `journals` are those that are read beside it.
 pub fn read(
-    input: impl Read,
+    input: impl Read + Send,
     path: &Path,
     journals: &[PathBuf],
     collector: &mut Collector,

@@ -46,10 +46,8 @@ struct Stack<'a> {
     frames: &'a [FrameId],
     /// Where its dataset's frames start among those of the [`Stacks`].
     shift: u32,
-    /// The place of its site in `frames`, that frame, and the innermost one.
+    /// The place of its site in `frames`.
     depth: u16,
-    site: FrameId,
-    call: FrameId,
     part: Part,
 }
 
@@ -95,8 +93,6 @@ impl<'a> Stacks<'a> {
             frames: &recorded.frames,
             shift: MARKS.len() as u32,
             depth: depth as u16,
-            site: recorded.frames.get(depth).copied().unwrap_or(FrameId(0)),
-            call: recorded.frames.first().copied().unwrap_or(FrameId(0)),
             part,
         };
         for site in analysis.with_tests(Class::Uncovered).filter(|site| site.kind == kind) {
@@ -151,7 +147,7 @@ impl<'a> Stacks<'a> {
 
     /// Leaves a stack's frames in `path`, root first. False if they are all of it.
     fn trace(&self, at: usize, detail: Detail, path: &mut Vec<u32>) -> bool {
-        let Stack { frames, shift, depth, site, call, part } = self.all[at];
+        let Stack { frames, shift, depth, part } = self.all[at];
         let (depth, id) =
             (usize::from(depth), |id: &FrameId| self.drawn_as[(id.0 + shift) as usize]);
         path.clear();
@@ -159,8 +155,8 @@ impl<'a> Stacks<'a> {
         let callers = path.len() + frames.len().saturating_sub(depth + 1);
         let is_cut = detail != Detail::Whole && callers > 1;
         if is_cut {
-            path.extend([CALLERS, id(&site)]);
-            path.extend((depth > 0 && detail == Detail::Call).then(|| id(&call)));
+            path.extend([CALLERS, id(&frames[depth])]);
+            path.extend(frames[..depth].first().filter(|_| detail == Detail::Call).map(id));
         } else {
             path.extend(frames.iter().rev().map(id));
         }
