@@ -4,13 +4,13 @@
 
 use retry_coverage::format::journal::Journal;
 use retry_coverage::format::row::{self, Status};
-use retry_coverage::symbols::{self, Symbols};
+use retry_coverage::symbols::{self, Means, Symbols};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(mut journal) = Journal::parse(bytes) else { return };
     // No file lies under /dev/null, so the input cannot make us open one.
     journal.modules.iter_mut().for_each(|module| module.path.insert_str(0, "/dev/null/"));
-    let symbols = Symbols::of(std::slice::from_ref(&journal), &[], |_, _| ());
+    let symbols = Symbols::of(std::slice::from_ref(&journal), &[], &Means::default(), |_, _| ());
     let rows = symbols::rows(&journal, &symbols, None);
     assert_eq!(rows.last().unwrap().status == Ok(Status::Finished), journal.finished);
     let mut text = Vec::new();
