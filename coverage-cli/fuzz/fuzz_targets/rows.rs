@@ -16,6 +16,8 @@ mod table {
     pub mod merged;
     pub mod spark_rapids;
 }
+#[path = "../../src/threads.rs"]
+mod threads;
 
 fn merged(bytes: &[u8]) -> anyhow::Result<String> {
     let (mut collector, mut text) = (table::collector::Collector::default(), Vec::new());

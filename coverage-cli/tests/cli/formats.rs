@@ -113,6 +113,20 @@ fn a_journal_and_a_csv_with_refusals_and_scope_audits_open() {
 }
 
 #[test]
+fn a_journal_and_a_csv_with_a_labels_holders_and_anonymous_memory_open() {
+    let (sandbox, rows) = (Sandbox::new(), include_str!("../frozen/rows-1-labelled.csv"));
+    sandbox.write("old.journal", include_bytes!("../frozen/labelled-3.journal"));
+    sandbox.write("out.csv", rows);
+    sandbox.cli("merge out.csv -o merged.csv").exits(0);
+    assert_eq!(sandbox.read("merged.csv"), rows);
+    sandbox.cli("merge old.journal -o merged.csv").exits(0).omits("damaged");
+    let text = sandbox.read("merged.csv");
+    for row in ["at_label_gap,1,,,q1,,,100000000,", "resident,1,,100474880,"] {
+        assert!(text.contains(row), "no {row} in {text}");
+    }
+}
+
+#[test]
 fn a_verdict_file_of_either_format_opens_whole() {
     fn holds(all: &serde_json::Value, part: &serde_json::Value) -> bool {
         match part {
