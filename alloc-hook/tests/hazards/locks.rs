@@ -11,8 +11,8 @@ use retry_coverage::ignore;
 
 use crate::support::{allocate_once, hold};
 use crate::{
-    complete, counts_exactly, has_request_of, in_background, journal_of, new_stack,
-    on_both_unwinders, on_threads, os,
+    complete, counts_exactly, forks_are_recorded, has_request_of, in_background, journal_of,
+    new_stack, on_both_unwinders, on_threads, os,
 };
 
 #[test]
@@ -77,7 +77,8 @@ fn forks_beside_recording_threads_do_not_hang_or_repeat_the_parent() {
     on_both_unwinders(body, |child| {
         let run = child.run();
         assert_eq!(complete(&run).totals(), (1, 1000));
-        assert_eq!(run.rows().status("finished").totals().0, 1);
+        let processes = if forks_are_recorded() { 201 } else { 1 };
+        assert_eq!(run.rows().status("finished").totals().0, processes);
     });
 }
 

@@ -32,6 +32,11 @@ fn on_both_unwinders(body: impl FnOnce(), check: impl Fn(&mut Workload)) {
     }
 }
 
+/// Only the preload library, which `.ci/preloaded` asks for, records a forked child.
+fn forks_are_recorded() -> bool {
+    std::env::var_os("TEST_PRELOAD_LIBRARY").is_some()
+}
+
 fn clear(child: &Workload) {
     fs::remove_dir_all(child.path("")).and_then(|()| fs::create_dir(child.path(""))).unwrap();
 }

@@ -4,7 +4,7 @@ use std::sync::Barrier;
 use std::{env, thread};
 
 use crate::support::allocate_once;
-use crate::{complete, counts_exactly, on_both_unwinders, on_threads, os};
+use crate::{complete, counts_exactly, forks_are_recorded, on_both_unwinders, on_threads, os};
 
 #[test]
 fn an_allocation_before_main_is_counted() {
@@ -89,9 +89,14 @@ fn a_panic_in_the_recorder_stays_there_and_marks_the_data() {
 }
 
 #[test]
-fn a_forked_child_that_allocates_marks_the_data() {
-    on_both_unwinders(
-        || os::in_fork(|| allocate_once(8)),
-        |child| assert!(child.run().rows().status("incomplete").only().detail.contains("forked")),
-    );
+fn a_forked_child_that_allocates_is_recorded_or_marks_the_data() {
+    let body = || os::in_fork(|| allocate_once(8));
+    on_both_unwinders(body, |child| {
+        let run = child.run();
+        if forks_are_recorded() {
+            assert_eq!(complete(&run).totals(), (1, 8));
+        } else {
+            assert!(run.rows().status("incomplete").only().detail.contains("forked"));
+        }
+    });
 }
