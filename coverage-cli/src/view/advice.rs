@@ -79,7 +79,11 @@ pub fn leads(analysis: &Analysis<'_>) -> Vec<Lead> {
             .map(link)
             .unwrap_or_default(),
     });
-    damaged.chain(danger::worst(analysis, LEADS).into_iter().map(lead)).collect()
+    let mut leads = Vec::from_iter(damaged);
+    let mut others = Vec::from_iter(danger::worst(analysis, LEADS).into_iter().map(lead));
+    others.retain(|it| !leads.iter().any(|at| at.function == it.function && at.place == it.place));
+    leads.append(&mut others);
+    leads
 }
 
 fn why(danger @ Danger { site, numbers, .. }: &Danger<'_, '_>, has_scopes: bool) -> String {

@@ -122,7 +122,7 @@ fn a_finding_replays_and_leads_the_report_in_every_format() {
 
     let lead =
         "A damaged input made it ask for 288.0 MiB. That was refused, and the process aborted.";
-    sandbox.cli("report out.csv").exits(0).prints(lead);
+    sandbox.cli("report out.csv").exits(0).prints(lead).omits("It held");
     assert!(["index.html", "summary.md"].iter().all(|it| sandbox.report_file(it).contains(lead)));
     let replay = sandbox.last_report().0["damage"][0]["replay"].as_str().unwrap().to_owned();
     sandbox
