@@ -31,7 +31,7 @@ pub(super) type Progress<'a> = dyn Fn() + Sync + 'a;
 /// A smaller file is read about as quickly as its cached symbols are.
 const WORTH_CACHING: usize = 2 << 20;
 
-/// What may be used to resolve symbols sooner. Inside a user's process, that is nothing.
+/// The threads and the cache that resolving may use. A recorded process uses neither.
 #[derive(Default)]
 pub struct Means {
     /// Beside the calling one.

@@ -66,6 +66,11 @@ pub struct Trials<'a> {
     names: HashMap<CallPath, Calls>,
 }
 
+/// Whether the process read a changed byte, or passed a bound.
+fn is_reached(journal: &Journal) -> bool {
+    !journal.steps.is_empty()
+}
+
 fn stacks(journals: &[Journal]) -> HashSet<CallPath> {
     let of_one = |journal: &Journal| {
         let (paths, keys) = (journal.call_paths(), journal.keys.iter());
@@ -126,7 +131,7 @@ impl<'a> Trials<'a> {
             }
             if self.controls[&test].is_some() {
                 let outcome = self.launch(&words, Some(change))?;
-                if outcome.journals.iter().any(|it| !it.steps.is_empty()) {
+                if outcome.journals.iter().any(is_reached) {
                     return self.read(outcome, test);
                 }
             }
@@ -144,9 +149,8 @@ impl<'a> Trials<'a> {
         });
         let course =
             stacks.iter().fold(FixedState::default().hash_one(fate), |sum, it| sum ^ it.number());
-        let is_reached = outcome.journals.iter().any(|it| !it.steps.is_empty());
         Ok(Rc::new(Seen {
-            is_reached,
+            is_reached: outcome.journals.iter().any(is_reached),
             is_as_control,
             course,
             fate,
@@ -158,7 +162,7 @@ impl<'a> Trials<'a> {
     /// Only stacks that no earlier trial had are given names.
     fn requests(&mut self, Outcome { journals, binaries, .. }: Outcome) -> Result<Vec<Request>> {
         let mut found = Vec::new();
-        for (process, journal) in journals.iter().enumerate() {
+        for (process, journal) in journals.iter().enumerate().filter(|it| is_reached(it.1)) {
             let (paths, mut read) = (journal.call_paths(), NodeId(0));
             let leaf =
                 |key: u32| journal.keys[key as usize - 1].key.subject.stack().unwrap_or(NodeId(0));
@@ -191,7 +195,7 @@ impl<'a> Trials<'a> {
 
 fn fate(Outcome { ending, journals, .. }: &Outcome) -> Fate {
     let Ending::Exited(status) = ending else { return Fate::Hang };
-    let dead = journals.iter().filter(|it| !it.steps.is_empty() && !it.finished);
+    let dead = journals.iter().filter(|it| is_reached(it) && !it.finished);
     let mut labels =
         dead.flat_map(|journal| journal.keys.iter().map(|it| journal.name(it.key.label)));
     match labels.find_map(|it| it.strip_prefix(SIGNAL)?.parse().ok()).or(status.signal()) {
