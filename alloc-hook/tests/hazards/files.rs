@@ -70,8 +70,9 @@ fn losing_permission_stops_the_recorder_and_not_the_program() {
         for entry in fs::read_dir(".").unwrap() {
             fs::set_permissions(entry.unwrap().path(), Permissions::from_mode(0o444)).unwrap();
         }
+        // `setuid` would send the main thread to its signal stack, which std's `exit` unmaps under it.
         // SAFETY: no preconditions. Only root, whom permissions do not bind, is changed by it.
-        unsafe { libc::setuid(65534) };
+        unsafe { libc::setfsuid(65534) };
     });
 }
 
