@@ -132,7 +132,7 @@ fn missed(cause: Cause, name: &str) -> String {
         }
         Cause::NoSuchFunction => {
             return format!(
-                "no program that ran has the function {name} of [[allocator]], so that pool was not recorded; check the name, and see that the function is no template and is neither inlined nor stripped"
+                "no program that ran has the function {name} of [[allocator]], so that pool was not recorded; check the name, and see that the function is neither inlined nor stripped"
             );
         }
         Cause::NotLinked => {

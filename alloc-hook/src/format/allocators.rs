@@ -18,6 +18,8 @@ pub struct Shape {
     pub gives: Gives,
     /// For an engine's own pool, which is only watched and never refused.
     pub pool: Option<Kind>,
+    /// What such a pool frees all at once. The new block joins it, or with none, all of it goes.
+    pub group: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,19 +31,19 @@ pub enum Gives {
     BlockOrFrees,
     /// The block. It calls the new-handler and throws if it fails.
     BlockOrThrows,
-    /// Zero, and the block through its first argument.
-    Code,
+    /// Zero, and the block through that argument.
+    Code(u8),
     /// The size that the old block has now.
     Size,
     /// A string, whose length is its size.
     Text,
 }
 
-pub const fn new(size: u8) -> Shape {
-    Shape { old: None, size: Some(size), count: None, gives: Gives::Block, pool: None }
+const fn new(size: u8) -> Shape {
+    Shape { old: None, size: Some(size), count: None, gives: Gives::Block, pool: None, group: None }
 }
 
-pub const fn free(block: u8) -> Shape {
+const fn free(block: u8) -> Shape {
     Shape { old: Some(block), size: None, gives: Gives::Nothing, ..new(0) }
 }
 
@@ -65,7 +67,7 @@ const C: Interface = &[
     (RESIZE, "realloc"),
     (RESIZE_ARRAY, "reallocarray"),
     (Shape { gives: Gives::BlockOrFrees, ..RESIZE }, "reallocf"),
-    (Shape { gives: Gives::Code, ..new(2) }, "posix_memalign"),
+    (Shape { gives: Gives::Code(0), ..new(2) }, "posix_memalign"),
     (TEXT, "strdup strndup"),
     (FREE, "free cfree free_sized free_aligned_sized"),
 ];

@@ -6,6 +6,7 @@
 #![allow(missing_docs)]
 
 pub mod children;
+pub mod cpp_name;
 pub mod crash;
 pub mod damage;
 pub mod injection;
@@ -24,6 +25,8 @@ pub mod text;
 pub mod allocators;
 #[cfg(feature = "symbolizer")]
 pub mod append;
+#[cfg(feature = "symbolizer")]
+pub mod engines;
 #[cfg(feature = "symbolizer")]
 pub mod frame;
 #[cfg(feature = "symbolizer")]
@@ -73,7 +76,7 @@ pub mod variables {
     /// Set by `inject` and `damage`, to a [`Plan`](super::injection::Plan).
     pub const INJECT: &CStr = c"RETRY_COVERAGE_INTERNAL_INJECT";
     pub use crate::preloaded::VARIABLE as PRELOAD;
-    /// The settings' [`Pool`](super::pools::Pool)s, with a `/` between them.
+    /// The settings' [`Signature`](super::pools::Signature)s, with a `/` between them.
     pub const POOLS: &CStr = c"RETRY_COVERAGE_INTERNAL_POOLS";
     /// Set by `--leave-out`, to names of programs with a `/` between them.
     pub const LEAVE_OUT: &CStr = c"RETRY_COVERAGE_INTERNAL_LEAVE_OUT";

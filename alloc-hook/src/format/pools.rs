@@ -1,8 +1,10 @@
-//! An engine's own pools, as `[[allocator]]` in the settings names them.
+//! The functions of an engine's own pools, as `[[allocator]]` in the settings names them.
 
 use std::fmt;
 use std::str::FromStr;
 
+use super::allocators::{Gives, Shape};
+use super::cpp_name;
 use crate::Kind;
 
 /// Integers and pointers beyond these are not passed in registers.
@@ -11,82 +13,64 @@ const MOST_ARGUMENTS: usize = 6;
 /// Such as `gpu::Pool::take(_, _, size)`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signature {
+    kind: Kind,
+    arguments: String,
     pub function: String,
-    /// The place of the one argument that has a name.
-    pub argument: u8,
+    pub shape: Shape,
 }
 
 impl Signature {
-    /// `role` is the name that the argument must have.
-    pub fn parse(text: &str, role: &str) -> Result<Self, String> {
-        let parse = || {
-            let (function, arguments) = text.trim().strip_suffix(')')?.split_once('(')?;
-            let is_word = |word: &str| {
-                !word.is_empty() && word.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
-            };
-            function.trim().split("::").all(is_word).then_some(())?;
-            let mut named = (0..).zip(arguments.split(',')).filter(|(_, it)| it.trim() != "_");
-            let (argument, name) = named.next().filter(|_| named.next().is_none())?;
-            (name.trim() == role && argument < MOST_ARGUMENTS)
-                .then(|| Self { function: function.trim().to_owned(), argument: argument as u8 })
+    pub fn parse(kind: Kind, text: &str) -> Option<Self> {
+        let (function, arguments) = text.trim().strip_suffix(')')?.split_once('(')?;
+        let is_word = |word: &str| {
+            !word.is_empty() && word.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
         };
-        parse().ok_or_else(|| {
-            format!(
-                "{text:?} is not a call such as \"Pool::method(_, {role})\"; write `{role}` once among \
-                 the first {MOST_ARGUMENTS} arguments, and `_` for each other one, `this` included"
-            )
-        })
-    }
-
-    /// Whether a symbol is this function in C, or any of its overloads in C++.
-    pub fn matcher(&self) -> impl Fn(&[u8]) -> bool {
-        let counted: String =
-            self.function.split("::").map(|word| format!("{}{word}", word.len())).collect();
-        let starts = match self.function.contains("::") {
-            true => [format!("_ZN{counted}E"), format!("_ZNK{counted}E")],
-            false => [format!("_Z{counted}"), format!("_ZL{counted}")],
-        };
-        move |symbol| {
-            // A part or a clone, such as `.cold` or `.isra.0`, has other arguments.
-            symbol == self.function.as_bytes()
-                || starts.iter().any(|it| symbol.starts_with(it.as_bytes()))
-                    && !symbol.contains(&b'.')
+        function.trim().split("::").all(is_word).then_some(())?;
+        let mut places = [None; 4];
+        for (place, name) in arguments.split(',').map(str::trim).enumerate() {
+            if name != "_" {
+                let role = ["size", "block", "*block", "pool"].iter().position(|it| *it == name)?;
+                let is_first = places[role].replace(place as u8).is_none();
+                (is_first && place < MOST_ARGUMENTS).then_some(())?;
+            }
         }
+        let gives = match places {
+            [Some(_), _, Some(out), _] => Gives::Code(out),
+            [Some(_), _, None, _] => Gives::Block,
+            [None, Some(_), None, None] | [None, None, None, Some(_)] => Gives::Nothing,
+            _ => return None,
+        };
+        let [size, old, _, group] = places;
+        let shape = Shape { old, size, count: None, gives, pool: Some(kind), group };
+        Some(Self { kind, arguments: arguments.into(), function: function.trim().into(), shape })
+    }
+
+    /// Whether a symbol is this function in C, or any of its overloads and instances in C++.
+    pub fn is_named(&self, symbol: &[u8]) -> bool {
+        // Demangling is slow, and few symbols get that far.
+        let last = self.function.rsplit(':').next().unwrap_or_default();
+        let demangled = || cpp_name::demangle(str::from_utf8(symbol).ok()?);
+        symbol == self.function.as_bytes()
+            || symbol.starts_with(b"_Z")
+                && memchr::memmem::find(symbol, last.as_bytes()).is_some()
+                && demangled().is_some_and(|it| it == self.function)
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Pool {
-    pub kind: Kind,
-    pub allocate: Signature,
-    pub free: Signature,
-}
-
-/// One line of the variable that tells a process of them.
-impl fmt::Display for Pool {
+/// One part of the variable that tells a process of them.
+impl fmt::Display for Signature {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, allocate, free } = self;
-        let [allocate, free] =
-            [allocate, free].map(|it| format!("{} {}", it.function, it.argument));
-        write!(out, "{kind} {allocate} {free}")
+        write!(out, "{} {}({})", self.kind, self.function, self.arguments)
     }
 }
 
-impl FromStr for Pool {
+impl FromStr for Signature {
     type Err = ();
 
-    fn from_str(line: &str) -> Result<Self, ()> {
-        let [kind, allocate, size, free, block] = Vec::from_iter(line.split(' '))[..] else {
-            return Err(());
-        };
-        let signature = |function: &str, argument: &str| {
-            Ok(Signature {
-                function: function.to_owned(),
-                argument: argument.parse().map_err(drop)?,
-            })
-        };
+    fn from_str(part: &str) -> Result<Self, ()> {
+        let (kind, text) = part.split_once(' ').ok_or(())?;
         let kind = super::KINDS.into_iter().find(|it| it.to_string() == kind).ok_or(())?;
-        Ok(Self { kind, allocate: signature(allocate, size)?, free: signature(free, block)? })
+        Self::parse(kind, text).ok_or(())
     }
 }
 
@@ -94,28 +78,38 @@ impl FromStr for Pool {
 mod tests {
     use super::*;
 
+    fn parse(text: &str) -> Option<Signature> {
+        Signature::parse(Kind::Device, text)
+    }
+
     #[test]
-    fn a_signature_names_one_argument_and_matches_only_its_own_function() {
-        let take = Signature::parse(" gpu::Pool::take(_, _, size) ", "size").unwrap();
-        assert_eq!(take.argument, 2);
+    fn a_signature_matches_only_its_own_function() {
+        let take = parse(" gpu::Pool::take(_, _, size) ").unwrap();
         for (symbol, is_it) in [
             ("_ZN3gpu4Pool4takeEim", true),
             ("_ZNK3gpu4Pool4takeEim", true),
-            ("_ZN3gpu4Pool4takeEim.cold", false),
+            ("_ZN3gpu4PoolINS_4ListEE4takeEim", true),
+            ("_ZN3gpu4Pool4takeIiEEPvim", true),
+            ("_ZThn8_N3gpu4Pool4takeEim", false),
             ("_ZN3gpu4Pool8take_allEv", false),
             ("_ZN3gpu4Pool4take5InnerEv", false),
         ] {
-            assert_eq!(take.matcher()(symbol.as_bytes()), is_it, "{symbol}");
+            assert_eq!(take.is_named(symbol.as_bytes()), is_it, "{symbol}");
         }
-        for bad in [
-            "take",
-            "take()",
-            "take(_)",
-            "take(size, size)",
-            "a<b>::c(size)",
-            "f(_,_,_,_,_,_,size)",
-        ] {
-            assert!(Signature::parse(bad, "size").is_err(), "{bad}");
-        }
+    }
+
+    #[test]
+    fn each_role_has_its_place_also_in_the_recorded_process() {
+        let grow = parse("grow(pool, block, _, size, *block)").unwrap();
+        let Shape { group, old, size, gives, .. } = grow.shape;
+        assert_eq!((group, old, size, gives), (Some(0), Some(1), Some(3), Gives::Code(4)));
+        assert_eq!(grow.to_string().parse(), Ok(grow));
+    }
+
+    #[test]
+    fn a_call_that_says_too_little_or_too_much_is_refused() {
+        let calls =
+            "f;f();f(_);f(size, size);f(block, pool);f(*block);a<b>::c(size);f(_,_,_,_,_,_,size)";
+        calls.split(';').for_each(|bad| assert_eq!(parse(bad), None, "{bad}"));
     }
 }

@@ -99,7 +99,7 @@ fields! {
     Resolved { symbols, calls, jumped_from, imports, functions, facts; defect }
     Facts { paths, build_folder, is_installed, has_symbol_table, has_rust_main, links_recorder, has_own_allocator }
     Paths { root, toolchain, toolchain_version, ours, is_foreign }
-    Symbol { text, role, starts_job, package, has_file, may_hide_std, is_reporter, exceptions, call }
+    Symbol { text, role, starts_job, package, has_file, allocates_for_caller, may_hide_std, is_reporter, exceptions, call }
 }
 
 /// Stores an enum as its variant's place in a list, which the compiler checks is whole.

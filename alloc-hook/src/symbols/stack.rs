@@ -61,13 +61,14 @@ impl<'a> Stack<'a> {
     }
 
     /// The innermost frame of the workspace, and that of each dependency. One of them is the site,
-    /// whichever crates count as own.
+    /// whichever crates count as own. An engine's allocation layer is a package of its own here.
     pub(super) fn innermost_of_each_package(&self) -> Vec<&'a Symbol> {
         let mut found: Vec<&Symbol> = Vec::new();
         for &frame in
             self.frames.iter().flatten().filter(|it| it.has_file && it.role == Role::Program)
         {
-            if found.iter().all(|known| known.package != frame.package) {
+            let part = (&frame.package, frame.allocates_for_caller);
+            if found.iter().all(|known| (&known.package, known.allocates_for_caller) != part) {
                 found.push(frame);
             }
         }

@@ -4,7 +4,7 @@ use super::call::Call;
 use super::elf::Exceptions;
 use super::role::Role;
 use crate::format::frame::{Frame, dependency};
-use crate::format::runtimes;
+use crate::format::{engines, runtimes};
 
 const REPORTERS: [&str; 4] = [
     "std::panicking::default_hook",
@@ -23,6 +23,8 @@ pub struct Symbol {
     /// The dependency that its file is in.
     pub(super) package: Option<String>,
     pub(super) has_file: bool,
+    /// Whether it is in the allocation layer of a well-known engine.
+    pub(super) allocates_for_caller: bool,
     /// Whether it is Rust with no line here, so that a call of std may have been inlined into it unseen.
     pub(super) may_hide_std: bool,
     /// Whether it is std printing a panic, an allocation failure or a backtrace.
@@ -39,6 +41,7 @@ impl Symbol {
             starts_job: runtimes::starts_job(frame.function),
             package: frame.file.and_then(dependency).map(str::to_owned),
             has_file: frame.file.is_some(),
+            allocates_for_caller: engines::allocates_for_caller(frame),
             may_hide_std: frame.file.is_none(),
             is_reporter: role == Role::Toolchain
                 && REPORTERS

@@ -59,7 +59,9 @@ fn find<'a>(analysis: &Analysis<'a>, site: &Site<'a>) -> Vec<Caller> {
     let rank = |numbers| analysis.sort.unwrap_or_default().rank(&numbers);
     for member in &site.members {
         let elsewhere = outward(member).take(DEEPEST).find(&mut is_elsewhere);
-        let Some(id) = elsewhere.or_else(|| outward(member).nth(*parting)) else { continue };
+        let Some(id) = elsewhere.or_else(|| outward(member).take(DEEPEST).nth(*parting)) else {
+            continue;
+        };
         let numbers = member.stack.figures();
         (callers.entry(name(id)))
             .and_modify(|(known, worst)| {

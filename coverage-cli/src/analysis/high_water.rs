@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use retry_coverage::Kind;
+use retry_coverage::format::engines::allocates_for_caller;
 use retry_coverage::format::frame::{Frame, dependency};
 use retry_coverage::format::row::OnFailure;
 
@@ -62,12 +63,13 @@ pub fn raise(sites: &mut [Site<'_>], run: &Run, frames: &[Frame<'_>]) {
 }
 
 /// The stacks that groups are about, by each frame that is the innermost of its package.
-fn stacks_by_place<'a>(
+fn stacks_by_place<'a, 'f>(
     groups: &HashMap<Place, Vec<&Group>>,
     run: &'a Run,
-    frames: &[Frame<'_>],
+    frames: &[Frame<'f>],
 ) -> HashMap<Place, Vec<&'a Stack>> {
-    let packages = Vec::from_iter(frames.iter().map(|frame| frame.file.map(dependency)));
+    let package = |&it: &Frame<'f>| Some((dependency(it.file?), allocates_for_caller(it)));
+    let packages = Vec::from_iter(frames.iter().map(package));
     let in_scope =
         run.in_scope.iter().filter(|it| it.is_in_named_scope || it.on_failure == OnFailure::Aborts);
     let all = run

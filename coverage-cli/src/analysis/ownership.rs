@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use globset::{GlobBuilder, GlobSet};
+use retry_coverage::format::engines;
 use retry_coverage::format::frame::{self, EXTERNAL, Frame, dependency, is_toolchain_name};
 
 use super::identity::unqualified;
@@ -100,7 +101,8 @@ pub fn judge(
         let (is_chosen, is_skipped) = (any(&mut own), any(&mut skip));
         let is_skipped = is_skipped
             || spark_rapids::is_hook(frame.function)
-            || own.is_empty() && spark_rapids::is_helper(frame.function);
+            || own.is_empty() && spark_rapids::is_helper(frame.function)
+            || owns_libraries && engines::allocates_for_caller(frame);
         let owner = match frame.file {
             _ if is_system(frame) => Owner::System,
             _ if is_chosen => Owner::Own,

@@ -45,7 +45,7 @@ impl Flags {
             return Err(Exit::Usage.because(message));
         }
         let is_wanted = !self.no_preload && self.preload.or(settings.preload).unwrap_or(IS_CARRIED);
-        let pools = Vec::from_iter(settings.allocator.iter().map(|it| it.0.clone()));
+        let pools = Vec::from_iter(settings.allocator.iter().flat_map(|it| it.0.clone()));
         if !(pools.is_empty() || is_wanted && retry_coverage::format::allocators::CAN_PATCH) {
             let message = "[[allocator]] in the settings needs preloading, on x86-64 or aarch64; elsewhere, remove it and have the pool call `record_alloc`";
             return Err(Exit::Usage.because(message.to_owned()));

@@ -1,5 +1,6 @@
 //! Loading the recorder into programs that need not link it.
 
+use std::collections::BTreeSet;
 use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::path::PathBuf;
@@ -7,7 +8,7 @@ use std::process::Command;
 use std::{env, iter};
 
 use anyhow::{Context, Result};
-use retry_coverage::format::pools::Pool;
+use retry_coverage::format::pools::Signature;
 use retry_coverage::format::programs::Project;
 use retry_coverage::format::run_record::{Cause, RunRecord};
 use retry_coverage::format::{loading, variables};
@@ -23,11 +24,11 @@ pub struct Preload {
     needs: loading::Library,
     pub(super) root: PathBuf,
     left_out: Vec<String>,
-    pools: Vec<Pool>,
+    pools: Vec<Signature>,
 }
 
 impl Preload {
-    pub(super) fn new(left_out: Vec<String>, pools: Vec<Pool>) -> Result<Self> {
+    pub(super) fn new(left_out: Vec<String>, pools: Vec<Signature>) -> Result<Self> {
         let message = "preloading needs glibc; install retry-coverage-cli for a `-gnu` target, or link the library and pass --no-preload";
         let library = Library::new().ok_or_else(|| Exit::Usage.because(message.to_owned()))?;
         let library = library.context("cannot put the preload library in memory")?;
@@ -50,11 +51,11 @@ impl Preload {
             .env(variable(variables::LEAVE_OUT), self.left_out.join("/"))
             .env(
                 variable(variables::POOLS),
-                Vec::from_iter(self.pools.iter().map(Pool::to_string)).join("/"),
+                Vec::from_iter(self.pools.iter().map(Signature::to_string)).join("/"),
             );
         // The process that finds one takes it back.
-        for signature in self.pools.iter().flat_map(|it| [&it.allocate, &it.free]) {
-            record.add(Cause::NoSuchFunction, signature.function.as_bytes());
+        for function in BTreeSet::from_iter(self.pools.iter().map(|it| &it.function)) {
+            record.add(Cause::NoSuchFunction, function.as_bytes());
         }
     }
 

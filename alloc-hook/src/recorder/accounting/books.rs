@@ -3,10 +3,9 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::Kind;
 use crate::format::journal::{Anonymous, Note, Record};
 use crate::preloaded::IS_LIBRARY;
-use crate::recorder::runtime::{guard, mode, own_memory};
+use crate::recorder::runtime::{guard, own_memory};
 use crate::recorder::sys::pages;
 use crate::recorder::sys::process::memory_status;
 
@@ -50,15 +49,23 @@ impl Books {
     pub fn records(&self, explained: u64) -> impl Iterator<Item = Record> {
         self.sample();
         let peak = self.most.load(Relaxed);
-        // Mappings are not recorded in an experiment, and not counted in a signal handler.
-        let has_seen_all = IS_LIBRARY && !mode::get().may_refuse() && !own_memory::avoids_malloc();
-        let known = explained.saturating_add(self.most_in_heap.load(Relaxed));
-        let note = (has_seen_all && peak >= SIZEABLE && known < peak / 2).then(|| {
-            let message = "most of a process's anonymous memory came from no allocator that was \
-                recorded; if a pool has it, as one in static data or from a raw system call, \
-                name that under [[allocator]] in retry-coverage.toml";
-            Note { kind: Kind::Host, incomplete: true, count: 1, message: message.into() }
-        });
+        let note = (peak >= SIZEABLE).then(|| self.note(peak, explained)).flatten();
         [Record::Anonymous(Anonymous { peak })].into_iter().chain(note.map(Record::Note))
+    }
+
+    #[cfg(retry_coverage_preload)]
+    fn note(&self, peak: u64, explained: u64) -> Option<Note> {
+        // Mappings are not recorded in an experiment, and not counted in a signal handler.
+        if crate::recorder::runtime::mode::get().may_refuse() || own_memory::avoids_malloc() {
+            return None;
+        }
+        let known = explained.saturating_add(self.most_in_heap.load(Relaxed));
+        super::suspects::SUSPECTS.note((known < peak / 2).then(|| peak - known))
+    }
+
+    /// A linked recorder sees only Rust's heap.
+    #[cfg(not(retry_coverage_preload))]
+    fn note(&self, _peak: u64, _explained: u64) -> Option<Note> {
+        None
     }
 }

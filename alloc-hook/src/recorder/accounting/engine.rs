@@ -38,10 +38,11 @@ pub fn add_block(kind: Kind, address: Option<usize>, size: usize) {
     }
 }
 
-/// True if the address was live.
-pub fn remove_block(kind: Kind, address: usize) -> bool {
-    let block = ACCOUNTS.blocks[kind as usize].remove(address);
-    block.inspect(|&(owner, size)| charge::freed(kind, owner, size)).is_some()
+/// The block's size, if the address was live.
+pub fn remove_block(kind: Kind, address: usize) -> Option<usize> {
+    let (owner, size) = ACCOUNTS.blocks[kind as usize].remove(address)?;
+    charge::freed(kind, owner, size);
+    Some(size)
 }
 
 /// Takes a live block out of the figures as if it had never been allocated.

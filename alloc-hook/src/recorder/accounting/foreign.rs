@@ -1,6 +1,7 @@
 //! The blocks of patched allocators, which must keep the sizes that the program asked for.
 
 use super::charge;
+use super::ownership::members::Members;
 use super::ownership::{AddressMap, Owner};
 use super::state::ACCOUNTS;
 use crate::Kind;
@@ -21,4 +22,8 @@ pub fn keep_foreign(address: usize, owner: Owner, size: usize) {
 pub fn take_foreign(address: usize) -> Option<(Owner, usize)> {
     let (owner, size) = map(address).remove(address)?;
     Some((owner?, size))
+}
+
+pub fn members(kind: Kind) -> &'static Members {
+    &ACCOUNTS.members[kind as usize]
 }

@@ -20,6 +20,8 @@ pub mod ownership;
 mod pending;
 mod reservations;
 mod state;
+#[cfg(retry_coverage_preload)]
+pub mod suspects;
 mod table;
 pub mod thread;
 mod timeline;
@@ -29,7 +31,7 @@ mod unspillable;
 pub use charge::nested;
 pub use engine::*;
 #[cfg(all(retry_coverage_preload, any(target_arch = "x86_64", target_arch = "aarch64")))]
-pub use foreign::{keep_foreign, take_foreign};
+pub use foreign::{keep_foreign, members, take_foreign};
 pub use misuse::Misuse;
 pub use state::budget;
 #[cfg(retry_coverage_preload)]

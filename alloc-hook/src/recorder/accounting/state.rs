@@ -27,6 +27,8 @@ pub struct Accounts {
     /// Those of patched allocators, spread by address so that threads seldom meet.
     #[cfg(all(retry_coverage_preload, any(target_arch = "x86_64", target_arch = "aarch64")))]
     pub foreign: [AddressMap; 64],
+    #[cfg(all(retry_coverage_preload, any(target_arch = "x86_64", target_arch = "aarch64")))]
+    pub members: [super::ownership::members::Members; 2],
     #[cfg(retry_coverage_preload)]
     pub mappings: super::ownership::mapped::Mappings,
     pub reservations: [Lock<Reservations>; 2],
@@ -51,6 +53,8 @@ const fn fresh() -> Accounts {
         blocks: [const { AddressMap::new() }; 2],
         #[cfg(all(retry_coverage_preload, any(target_arch = "x86_64", target_arch = "aarch64")))]
         foreign: [const { AddressMap::new() }; _],
+        #[cfg(all(retry_coverage_preload, any(target_arch = "x86_64", target_arch = "aarch64")))]
+        members: [const { super::ownership::members::Members::new() }; 2],
         #[cfg(retry_coverage_preload)]
         mappings: super::ownership::mapped::Mappings::new(),
         reservations: [const { Lock::new(Reservations::new()) }; 2],

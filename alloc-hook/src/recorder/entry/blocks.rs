@@ -23,12 +23,12 @@ pub fn add(kind: Kind, address: Option<usize>, size: usize) {
     refusal::block_added(kind, size);
 }
 
-/// True if the address was live.
-pub fn release(kind: Kind, address: usize) -> bool {
+/// The block's size, if the address was live.
+pub fn release(kind: Kind, address: usize) -> Option<usize> {
     if mode::get().is_tracked() {
         tracking::freed(kind, address);
     }
-    is_counted() && accounting::remove_block(kind, address)
+    is_counted().then(|| accounting::remove_block(kind, address))?
 }
 
 /// Takes a live block out of the figures as if it had never been allocated.

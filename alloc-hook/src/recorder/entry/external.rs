@@ -25,14 +25,14 @@ pub fn record_alloc(kind: Kind, address: usize, size: usize) {
         cuda::hand_over(address);
     }
     // The address is in use again, so whatever was there has gone.
-    if is_counted() && accounting::remove_block(kind, address) {
+    if is_counted() && accounting::remove_block(kind, address).is_some() {
         accounting::misused(kind, Misuse::RepeatedAlloc);
     }
     blocks::add(kind, Some(address), size);
 }
 
 pub fn record_free(kind: Kind, address: usize) {
-    if !blocks::release(kind, address) && is_counted() {
+    if blocks::release(kind, address).is_none() && is_counted() {
         accounting::misused(kind, Misuse::UnknownFree);
     }
 }

@@ -62,6 +62,14 @@ impl Loaded<'_> {
         loads.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or(0..0)
     }
 
+    /// Its static data, in whole pages.
+    #[cfg(retry_coverage_preload)]
+    pub fn writable(&self) -> impl Iterator<Item = Range<usize>> {
+        let page = super::pages::page_size();
+        let data = self.segments(libc::PT_LOAD).filter(|(it, _)| it.p_flags & libc::PF_W != 0);
+        data.map(move |(_, it)| it.start / page * page..it.end.next_multiple_of(page))
+    }
+
     /// The loaded, readable segment that holds all of `bytes`. Other segments only describe the
     /// file, and the loader does not check that what they point at is in memory.
     fn loaded_around(&self, bytes: &Range<usize>) -> Option<(&ProgramHeader, Range<usize>)> {
@@ -107,6 +115,13 @@ impl Loaded<'_> {
         let build_id = self.build_id().unwrap_or_else(|| Module::stand_in_for_build_id(&path));
         Module { path: path.to_string_lossy().into_owned(), build_id }
     }
+}
+
+/// For a message about the module at a [`Loaded::readable_path`].
+#[cfg(retry_coverage_preload)]
+pub fn file_name(module: &Path) -> String {
+    let path = module.canonicalize().unwrap_or_else(|_| module.into());
+    path.file_name().unwrap_or_default().display().to_string()
 }
 
 type Visit<'a> = &'a mut dyn FnMut(Loaded<'_>) -> ControlFlow<()>;

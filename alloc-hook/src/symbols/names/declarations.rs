@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use gimli::{AttributeValue, EndianSlice, NativeEndian, Unit, UnitOffset, UnitRef};
 
-use super::cpp::{LAMBDA, plain};
+use crate::format::cpp_name::{LAMBDA, plain};
 
 type Bytes<'a> = EndianSlice<'a, NativeEndian>;
 

@@ -1,8 +1,8 @@
 //! From a symbol to the name that a frame shows.
 
-mod cpp;
 mod declarations;
 
+use crate::format::cpp_name;
 use crate::format::frame::split_outside_brackets;
 pub use declarations::Declarations;
 
@@ -26,7 +26,7 @@ pub fn mangling(name: &str) -> Mangling {
 pub fn demangle(name: &str) -> Option<String> {
     match mangling(name) {
         Mangling::Rust => Some(rust(name)),
-        Mangling::Cpp => cpp::demangle(name),
+        Mangling::Cpp => cpp_name::demangle(name),
         Mangling::None => Some(name.to_owned()),
     }
 }

@@ -1,4 +1,4 @@
-//! Allocators that never call `malloc` are patched: known ones with no flag, and pools by name.
+//! Allocators that never call `malloc` are patched, with no flag.
 
 use super::{compile, record};
 use crate::support::Sandbox;
@@ -118,80 +118,6 @@ fn an_entry_that_cannot_be_patched_is_left_alone_and_named() {
     let sandbox = Sandbox::new();
     compile(&sandbox, "app.c", source, "-o app");
     sandbox.cli("run -- ./app").exits(4).tells("tc_free jumps back into its first instructions");
-}
-
-const POOL: &str = r#"
-    #include <cstdio>
-    #include "retry_coverage.h"
-    namespace gpu {
-    struct Pool {
-        char *next = (char *)0x1000;
-        double spent = 0;
-        __attribute__((noinline)) void *take(int, unsigned long size, double cost, long, long, long, long last) {
-            spent += cost * last, next += size;
-            REPORT(retry_coverage_record_alloc(RETRY_COVERAGE_DEVICE, (uintptr_t)(next - size), size));
-            return next - size;
-        }
-        __attribute__((noinline)) void give(void *block) {
-            spent += !!block;
-            REPORT(retry_coverage_record_free(RETRY_COVERAGE_DEVICE, (uintptr_t)block));
-        }
-    };
-    }
-    gpu::Pool pool;
-    void sort() { for (int i = 0; i < 3; i++) pool.give(pool.take(0, 4096, 0.5, 0, 0, 0, 8)); }
-    void join() { RETRY_COVERAGE_SCOPE(); pool.take(0, 100, 1, 0, 0, 0, 1); }
-    int main() { sort(), join(); return pool.spent != 16; }
-"#;
-
-fn settings(allocate: &str) -> String {
-    format!(
-        "[[allocator]]\nkind = 'DEVICE'\nallocate = '{allocate}'\nfree = 'gpu::Pool::give(_, block)'\n"
-    )
-}
-
-#[test]
-fn a_named_pool_gives_the_figures_of_one_that_calls_the_header() {
-    let device = |report: &str, settings: &str| {
-        let sandbox = Sandbox::new();
-        sandbox.write("retry-coverage.toml", settings);
-        compile(&sandbox, "app.cpp", POOL, &format!("-DREPORT(call)={report} -o app"));
-        let json = record(&sandbox, "./app").0;
-        let fields = ["kind", "function", "count", "bytes", "most_bytes"];
-        let sites = json["sites"].as_array().unwrap().iter().filter(|it| it["kind"] == "DEVICE");
-        Vec::from_iter(sites.map(|site| fields.map(|it| site[it].to_string()).join(" ")))
-    };
-    let named = device("", &settings("gpu::Pool::take(_, _, size)"));
-    assert_eq!(named, [r#""DEVICE" "gpu::Pool::take" 3 12288 4096"#]);
-    assert_eq!(named, device("call", ""));
-}
-
-#[test]
-fn a_name_that_matches_nothing_or_is_no_call_is_an_error() {
-    let sandbox = Sandbox::new();
-    compile(&sandbox, "app.cpp", POOL, "-DREPORT(call)= -o app");
-    sandbox.write("retry-coverage.toml", settings("gpu::Pool::grab(_, _, size)"));
-    sandbox
-        .cli("run -- ./app")
-        .exits(4)
-        .tells("has the function gpu::Pool::grab")
-        .omits("Pool::give");
-    sandbox.write("retry-coverage.toml", settings("gpu::Pool::take(_, _, bytes)"));
-    sandbox.cli("run -- ./app").exits(2).tells("write `size` once");
-}
-
-#[test]
-fn a_pool_that_was_inlined_into_a_caller_is_named() {
-    let source = "char *next; void *take(long size) { return next += size; }\n\
-        __attribute__((noipa)) void give(void *block) { next = block; }\n\
-        int main(void) { give(take(8)); }";
-    let sandbox = Sandbox::new();
-    sandbox.write(
-        "retry-coverage.toml",
-        "[[allocator]]\nkind = 'HOST'\nallocate = 'take(size)'\nfree = 'give(block)'",
-    );
-    compile(&sandbox, "app.c", source, "-O2 -o app");
-    sandbox.cli("run -- ./app").exits(4).tells("take was inlined in app").omits("give was");
 }
 
 const GLOBAL_ALLOCATOR: &str = r#"

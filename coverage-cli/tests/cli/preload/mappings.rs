@@ -9,6 +9,7 @@ const HEADERS: &str = r#"
     #include <string.h>
     #include <sys/mman.h>
     #include <sys/prctl.h>
+    #include <sys/syscall.h>
     #include <unistd.h>
     #include "retry_coverage.h"
     #define MAP(bytes) (prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), \
@@ -58,13 +59,49 @@ fn a_process_that_is_mostly_unexplained_is_incomplete() {
             free(malloc(1));
             if (count == 1) return !memset(arena, 1, sizeof arena);
             if (*words[1] == 'm') return !memset(MAP(300 * MIB), 1, 300 * MIB);
+            if (*words[1] == 'r') return !memset((void *)syscall(SYS_mmap, 0L, 300L * MIB, 3L, (long)(MAP_PRIVATE | MAP_ANONYMOUS), -1L, 0L), 1, 300 * MIB);
             RETRY_COVERAGE_IGNORE();
             return !memset(malloc(300 * MIB), 1, 300 * MIB);
         }"#;
     let sandbox = c_project(&format!("{HEADERS}{source}"));
-    sandbox.cli("run -- ./app").exits(4).tells("[[allocator]]");
+    sandbox.cli("run -- ./app").exits(4).tells("static data of app").tells("[[allocator]]");
+    sandbox.cli("run -- ./app raw").exits(4).tells("raw system calls");
     sandbox.cli("run --report -- ./app mapped").exits(0).prints("is 100% of the");
     sandbox.cli("run --report -- ./app ignored").exits(0).prints("is 0% of the");
+}
+
+#[test]
+fn a_patched_allocator_whose_memory_passed_no_entry_is_named() {
+    let source = r#"
+        __attribute__((noipa)) void *tc_malloc(long size) { return MAP(size); }
+        __attribute__((noipa)) void tc_free(void *block) { munmap(block, 1); }
+        int main(void) { tc_free(tc_malloc(1)); return !memset(MAP(300 * MIB), 1, 300 * MIB); }"#;
+    let sandbox = c_project(&format!("{HEADERS}{source}"));
+    sandbox.cli("run -- ./app").exits(4).tells("the allocator in app likely has it");
+}
+
+#[test]
+fn a_managed_heap_is_named_and_is_no_error() {
+    let source = r#"
+        void JNI_CreateJavaVM(long bytes) { memset(MAP(bytes), 1, bytes); }
+        int main(int count, char **words) { JNI_CreateJavaVM(!words[1] && count ? 300 * MIB : MIB); }"#;
+    let sandbox = c_project(&format!("{HEADERS}{source}"));
+    sandbox.cli("run -- ./app").exits(0).tells("the JVM, whose managed heap");
+    sandbox.cli("run -- ./app small").exits(0).omits("JVM");
+}
+
+#[test]
+fn the_sites_of_a_prebuilt_engine_are_the_callers_of_its_allocation_layer() {
+    let (engine, sandbox) = (Sandbox::new(), Sandbox::new());
+    let source = r#"
+        void *palloc(long size) { return malloc(size); }
+        void sort(void) { void *first = palloc(5 * MIB), *second = palloc(6 * MIB); free(first), free(second); }
+        void join(void) { free(palloc(20 * MIB)); }
+        int main(void) { sort(), join(); }"#;
+    compile(&engine, "engine.c", &format!("{HEADERS}{source}"), "-g0 -o engine");
+    let report = record(&sandbox, &engine.path("engine").display().to_string());
+    assert_eq!(report.site("sort")["most_bytes"], 11 << 20);
+    assert_eq!(report.site("join")["most_bytes"], 20 << 20);
 }
 
 #[test]

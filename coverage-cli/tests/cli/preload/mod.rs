@@ -12,6 +12,7 @@ mod invisible;
 mod jumps;
 mod mappings;
 mod names;
+mod pools;
 mod programs;
 mod rust;
 

@@ -9,6 +9,8 @@ mod address_map;
 mod footer;
 #[cfg(retry_coverage_preload)]
 pub mod mapped;
+#[cfg(all(retry_coverage_preload, any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub mod members;
 mod owner;
 pub mod trailer;
 

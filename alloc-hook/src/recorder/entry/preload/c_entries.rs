@@ -116,7 +116,7 @@ mod jumps {
             health::mark(Loss::Missed);
         }
         // A pool that runs out may leave by a jump.
-        Ambient::set_muted(false);
+        super::super::patch::leave();
         let age = |number| COUNT.get().wrapping_sub(number);
         // SAFETY: `set` has written it.
         let is_later = |it: &Unmarked| age(it.number) < age(unsafe { padding(call).read() });

@@ -8,6 +8,7 @@ use super::malloc::named_in_stacks;
 use super::next;
 use super::state::PRELOAD;
 use crate::ambient::Ambient;
+use crate::recorder::accounting::suspects::SUSPECTS;
 use crate::recorder::accounting::{self, is_counted, mappings};
 use crate::recorder::lifecycle;
 use crate::recorder::runtime::{guard, mode};
@@ -141,7 +142,7 @@ fn is_programs_own() -> bool {
     let mode = mode::get();
     let ask = || {
         let module = loader::holding(unwinder::caller_of_library()?, |it| it.bias);
-        let is_allocator = module.is_some_and(|it| PRELOAD.allocators.get(it as u64, 1).is_some());
+        let is_allocator = module.is_some_and(|it| SUSPECTS.has_allocator(it));
         (!is_allocator && !unwinder::is_in_signal_handler()).then_some(())
     };
     let is_own = (mode.is_recording() || mode.is_forked())

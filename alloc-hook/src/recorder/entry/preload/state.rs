@@ -6,7 +6,6 @@ use std::sync::atomic::AtomicBool;
 use crate::format::loading::Library;
 use crate::format::programs::Project;
 use crate::format::run_record::RunRecord;
-use crate::recorder::collections::AppendMap;
 
 pub struct Preload {
     /// Whether blocks are glibc's, and so can be given a footer. Set before recording starts.
@@ -15,8 +14,6 @@ pub struct Preload {
     pub was_reached: AtomicBool,
     /// Set when the recorder itself calls a patched allocator.
     pub patch_was_reached: AtomicBool,
-    /// The biases of the modules that have a patched allocator.
-    pub allocators: AppendMap,
     /// Whether the program's own copy of the crate has taken on CUDA capture.
     pub is_capturing: AtomicBool,
     /// Set as the library is loaded.
@@ -30,7 +27,6 @@ pub static PRELOAD: Preload = Preload {
     has_footers: AtomicBool::new(false),
     was_reached: AtomicBool::new(false),
     patch_was_reached: AtomicBool::new(false),
-    allocators: AppendMap::new(),
     is_capturing: AtomicBool::new(false),
     library: OnceLock::new(),
     run: OnceLock::new(),

@@ -8,13 +8,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::super::malloc;
 use super::super::state::PRELOAD;
+use super::pools::{self, Released};
 use super::shims::Shims;
 use crate::Kind;
 use crate::ambient::Ambient;
 use crate::format::allocators::{Gives, Shape};
 use crate::recorder::accounting::ownership::Owner;
 use crate::recorder::accounting::{self, is_counted};
-use crate::recorder::entry::{blocks, external};
 use crate::recorder::lifecycle;
 use crate::recorder::runtime::{guard, mode};
 
@@ -46,10 +46,15 @@ pub struct Call {
 #[derive(Clone, Copy)]
 struct Request {
     size: usize,
-    /// The block that is being resized, or for [`Gives::Code`] where the new one goes.
+    /// The block that is being resized.
     pointer: usize,
     /// Whom that block is charged to, and its size.
     old: Option<(Owner, usize)>,
+    /// The same for a pool's.
+    released: Option<Released>,
+    group: Option<usize>,
+    /// For [`Gives::Code`], where the new block goes.
+    out: usize,
 }
 
 #[repr(u32)]
@@ -74,30 +79,30 @@ pub extern "C" fn before(call: &mut Call, &Slot { shape, shims, .. }: &Slot) -> 
     let size = argument(shape.size).unwrap_or(0).saturating_mul(argument(shape.count).unwrap_or(1));
     let pointer = argument(shape.old).unwrap_or(0);
     // Before the allocator has it back, and can hand its address to another thread.
-    let old = match shape.pool {
-        _ if pointer == 0 || !is_counted() => None,
-        None => accounting::take_foreign(pointer),
-        Some(kind) => {
-            blocks::release(kind, pointer);
-            None
-        }
+    let (old, released) = match shape.pool {
+        _ if pointer == 0 || !is_counted() => (None, None),
+        None => (accounting::take_foreign(pointer), None),
+        Some(kind) => (None, pools::release(kind, pointer)),
     };
+    let group = argument(shape.group);
+    if let (Some(kind), Some(group), Gives::Nothing) = (shape.pool, group, shape.gives) {
+        pools::release_all(kind, group);
+    }
     let is_new = shape.gives != Gives::Nothing
         && !Ambient::is_muted()
         && !shims.is_some_and(Shims::is_wrapper);
     if is_new {
         lifecycle::resume();
     }
-    if !is_new || !mode::get().is_recording() {
+    if !is_new || !mode::get().is_recording() || !shape.pool.is_none_or(pools::enter) {
         old.inspect(|&(owner, size)| malloc::charge_free(owner, size));
         return Next::Jump;
     }
-    let pointer = if shape.gives == Gives::Code { call.arguments[0] } else { pointer };
-    call.request.write(Request { size, pointer, old });
+    let out = if let Gives::Code(place) = shape.gives { argument(Some(place)) } else { None };
+    call.request.write(Request { size, pointer, old, released, group, out: out.unwrap_or(0) });
     let growth = size.saturating_sub(old.map_or(0, |(_, size)| size));
     let can_fail = size != 0 && shape.gives != Gives::Size && shape.pool.is_none();
     let is_refused = can_fail && malloc::is_refused(size, growth);
-    // What a DEVICE pool takes from the heap is no part of its blocks.
     Ambient::set_muted(shape.pool != Some(Kind::Device));
     match shape.size {
         _ if !is_refused => {}
@@ -115,20 +120,19 @@ pub extern "C" fn before(call: &mut Call, &Slot { shape, shims, .. }: &Slot) -> 
 pub extern "C" fn after(call: &Call, &Slot { shape, shims, .. }: &Slot) {
     Ambient::set_muted(false);
     // SAFETY: `before` has written it.
-    let Request { mut size, pointer, old } = unsafe { call.request.assume_init() };
+    let Request { mut size, pointer, old, released, group, out } =
+        unsafe { call.request.assume_init() };
     let block = match shape.gives {
-        Gives::Code if call.result as c_int != 0 => 0,
+        Gives::Code(_) if call.result as c_int != 0 || out == 0 => 0,
         // SAFETY: the allocator has just written there.
-        Gives::Code => unsafe { *(pointer as *const usize) },
+        Gives::Code(_) => unsafe { *(out as *const usize) },
         Gives::Size if call.result < size => 0,
         Gives::Size => pointer,
         _ => call.result,
     };
     shims.inspect(|it| it.gave(block));
-    match shape.pool {
-        Some(kind) if block == 0 => return blocks::add(kind, None, size),
-        Some(kind) => return external::record_alloc(kind, block, size),
-        None => {}
+    if let Some(kind) = shape.pool {
+        return pools::gave(kind, block, size, group, released);
     }
     if shape.gives == Gives::Text && block != 0 {
         // SAFETY: it is the string that the allocator has just made.
@@ -152,12 +156,18 @@ pub extern "C" fn after(call: &Call, &Slot { shape, shims, .. }: &Slot) {
     }
 }
 
+/// The thread leaves whatever entry it is in, and [`after`] will not run.
+pub fn leave() {
+    Ambient::set_muted(false);
+    pools::leave();
+}
+
 /// The unwinder calls this as an exception leaves `enter`.
 pub extern "C" fn personality(_version: c_int, actions: c_int) -> c_int {
     const CLEANUP_PHASE: c_int = 2;
     const CONTINUE_UNWIND: c_int = 8;
     if actions & CLEANUP_PHASE != 0 {
-        Ambient::set_muted(false);
+        leave();
     }
     CONTINUE_UNWIND
 }

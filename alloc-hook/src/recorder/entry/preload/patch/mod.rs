@@ -8,27 +8,26 @@
 mod arch;
 mod call;
 mod detour;
+mod named;
+mod pools;
 mod shims;
 
-use std::num::NonZeroU64;
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+pub(super) use self::call::leave;
 use self::shims::Shims;
 use super::start;
-use super::state::PRELOAD;
 use crate::Kind;
-use crate::format::allocators::{self, Entries, Entry, Shape};
-use crate::format::pools::{Pool, Signature};
-use crate::format::run_record::{Cause, RunRecord};
-use crate::format::variables::{DEFER, POOLS};
+use crate::format::allocators::{self, Entries, Entry};
+use crate::recorder::accounting::suspects::SUSPECTS;
 use crate::recorder::registry;
-use crate::recorder::runtime::{guard, variables};
+use crate::recorder::runtime::guard;
 use crate::recorder::sys::loader::{self, Loaded};
 use crate::recorder::sys::symbol_table::SymbolTable;
-use crate::recorder::sys::{file, inlining, stack::GuardedStack};
+use crate::recorder::sys::{file, stack::GuardedStack};
 
 /// The loader initialises one module at a time.
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
@@ -82,11 +81,6 @@ fn patch_all(list: impl FnOnce(&mut Vec<Place>)) {
     faults.iter().flatten().for_each(|fault| registry::admit(Kind::Host, fault));
 }
 
-fn name_of(module: &Path) -> String {
-    let path = module.canonicalize().unwrap_or_else(|_| module.into());
-    path.file_name().unwrap_or_default().display().to_string()
-}
-
 /// Says what the module has that cannot be recorded.
 fn patch((path, bias): &Place) -> Option<Vec<String>> {
     let bytes = file::map_binary(path).ok()?;
@@ -98,23 +92,22 @@ fn patch((path, bias): &Place) -> Option<Vec<String>> {
     let has_marks = allocators::marks().any(has_name_ending);
     let mut entries = if has_marks { allocators::among(defined()) } else { Entries::new() };
     if !entries.is_empty() {
-        _ = PRELOAD.allocators.insert(*bias as u64, 1, NonZeroU64::MIN);
+        SUSPECTS.add_allocator(*bias);
     }
+    SUSPECTS.look_for_runtime(defined().map(|(name, _)| name));
     let mut shims = Entries::new();
     if !has_marks && !table.links_recorder && allocators::has_other_rust(has_name_ending) {
         shims.extend(defined().filter_map(|(name, code)| {
             Some((code.start, Entry { name, code, shape: allocators::rust_shim(name)? }))
         }));
     }
-    add_pools(&table, &mut entries, |pool| {
-        if inlining::was_inlined(&bytes, pool.matcher()) == Some(true) {
-            faults.push(format!(
-                "{} was inlined in {}, where its calls cannot be recorded; mark it `noinline`",
-                pool.function,
-                name_of(path)
-            ));
-        }
-    });
+    for function in named::add(&bytes, &table, &mut entries).into_iter().flatten() {
+        faults.push(format!(
+            "{function} was inlined or cloned in {}, where its calls cannot be recorded; mark it \
+             `noipa`, or with Clang `noinline`",
+            loader::file_name(path)
+        ));
+    }
     let state = (!shims.is_empty()).then(|| Shims::of(path.clone()));
     for (entries, state) in [(entries, None), (shims, state)] {
         // SAFETY: the entries are functions of a loaded module, which no thread is running.
@@ -122,40 +115,9 @@ fn patch((path, bias): &Place) -> Option<Vec<String>> {
             faults.push(format!(
                 "{} has an allocator of its own that cannot be recorded, as {cause}; have it call \
                  `retry_coverage_record_alloc`, or build it with the system's allocator",
-                name_of(path)
+                loader::file_name(path)
             ));
         }
     }
     Some(faults)
-}
-
-/// Also tells the command, and `check`, which of the names it has found.
-fn add_pools<'a>(
-    table: &SymbolTable<'a>,
-    entries: &mut Entries<'a>,
-    mut check: impl FnMut(&Signature),
-) -> Option<()> {
-    let pools = variables::text(POOLS)?;
-    for Pool { kind, allocate, free } in pools.split('/').flat_map(str::parse) {
-        for (shape, signature) in [
-            (allocators::new(allocate.argument), &allocate),
-            (allocators::free(free.argument), &free),
-        ] {
-            let (shape, is_it) = (Shape { pool: Some(kind), ..shape }, signature.matcher());
-            let found = Vec::from_iter(
-                table
-                    .functions(|_| true)
-                    .filter_map(|(name, code)| Some((name, code.filter(|_| is_it(name))?))),
-            );
-            let record = || RunRecord::open(variables::text(DEFER)?.as_ref(), false).ok();
-            if let Some(record) = found.first().and_then(|_| record()) {
-                record.take_back(Cause::NoSuchFunction, signature.function.as_bytes());
-                check(signature);
-            }
-            entries.extend(
-                found.into_iter().map(|(name, code)| (code.start, Entry { name, code, shape })),
-            );
-        }
-    }
-    Some(())
 }

@@ -12,7 +12,7 @@ use crate::Kind;
 use crate::format::allocators::rust_shim;
 use crate::recorder::registry;
 use crate::recorder::runtime::guard;
-use crate::recorder::sys::{file, inlining, stack::GuardedStack};
+use crate::recorder::sys::{file, inlining, loader, stack::GuardedStack};
 
 #[derive(Default)]
 pub struct Shims {
@@ -45,15 +45,15 @@ impl Shims {
 
     fn fault(&self) -> Option<String> {
         let bytes = file::map_binary(&self.module).ok();
-        let is_shim = |name: &[u8]| rust_shim(name).is_some();
-        let cause = match bytes.and_then(|it| inlining::was_inlined(&it, is_shim)) {
-            Some(false) => return None,
-            Some(true) => "was inlined into some of its callers",
+        let number = |name: &[u8]| rust_shim(name).map(|_| 0);
+        let cause = match bytes.and_then(|it| inlining::inlined(&it, number)) {
+            Some(inlined) if inlined.is_empty() => return None,
+            Some(_) => "was inlined into some of its callers",
             None => "may have been inlined, which only debug info can tell",
         };
         Some(format!(
             "the global allocator of {} {cause}; test a dev build, or wrap it in `CoverageAlloc::new`",
-            super::name_of(&self.module)
+            loader::file_name(&self.module)
         ))
     }
 }

@@ -1,0 +1,64 @@
+//! The calls of an engine's own pool, which is watched and never refused.
+
+use std::cell::Cell;
+
+use crate::Kind;
+use crate::recorder::accounting::{is_counted, members};
+use crate::recorder::entry::{blocks, external};
+
+thread_local! {
+    /// A DEVICE pool is not muted, since what it takes from the heap is no part of its blocks.
+    static IS_IN_DEVICE_POOL: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A block that was taken out of the figures.
+#[derive(Clone, Copy)]
+pub struct Released {
+    address: usize,
+    size: usize,
+    group: Option<usize>,
+}
+
+/// False if the call is made for another one, which will have the block.
+pub fn enter(kind: Kind) -> bool {
+    kind == Kind::Host || !IS_IN_DEVICE_POOL.replace(true)
+}
+
+pub fn leave() {
+    IS_IN_DEVICE_POOL.set(false);
+}
+
+pub fn release(kind: Kind, address: usize) -> Option<Released> {
+    let size = blocks::release(kind, address)?;
+    Some(Released { address, size, group: members(kind).leave(address) })
+}
+
+pub fn release_all(kind: Kind, group: usize) {
+    if is_counted() {
+        members(kind)
+            .take(group)
+            .into_iter()
+            .for_each(|address| _ = blocks::release(kind, address));
+    }
+}
+
+/// `block` is zero if the request failed. `old` is the block that it was to resize.
+#[inline(always)]
+pub fn gave(kind: Kind, block: usize, size: usize, group: Option<usize>, old: Option<Released>) {
+    if kind == Kind::Device {
+        leave();
+    }
+    let mut kept =
+        Some(Released { address: block, size, group: group.or(old.and_then(|it| it.group)) });
+    if block == 0 {
+        // A request for nothing has not failed.
+        kept = old.filter(|_| size != 0);
+        if size != 0 {
+            blocks::add(kind, None, size);
+        }
+    }
+    if let Some(Released { address, size, group }) = kept {
+        external::record_alloc(kind, address, size);
+        group.inspect(|&group| members(kind).join(address, group));
+    }
+}
