@@ -62,12 +62,11 @@ impl Loaded<'_> {
         loads.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or(0..0)
     }
 
-    /// Its static data, in whole pages.
+    /// Its static data.
     #[cfg(retry_coverage_preload)]
     pub fn writable(&self) -> impl Iterator<Item = Range<usize>> {
-        let page = super::pages::page_size();
         let data = self.segments(libc::PT_LOAD).filter(|(it, _)| it.p_flags & libc::PF_W != 0);
-        data.map(move |(_, it)| it.start / page * page..it.end.next_multiple_of(page))
+        data.map(|(_, range)| range)
     }
 
     /// The loaded, readable segment that holds all of `bytes`. Other segments only describe the

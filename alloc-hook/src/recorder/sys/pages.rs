@@ -1,10 +1,11 @@
 //! Asking the kernel and glibc how much memory is in use.
 
-/// How much of a range of whole pages is in memory.
+/// How much of the pages that a range meets is in memory.
 #[cfg(retry_coverage_preload)]
 pub fn resident_bytes(range: std::ops::Range<usize>) -> usize {
     const AT_ONCE: usize = 1 << 16;
     let page = page_size();
+    let range = range.start / page * page..range.end;
     let mut flags = vec![0; AT_ONCE.min(range.len().div_ceil(page))];
     let count = |start: usize| {
         let bytes = (range.end - start).min(AT_ONCE * page);
