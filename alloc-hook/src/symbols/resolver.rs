@@ -52,10 +52,7 @@ impl Symbols {
         means: &Means,
         progress: impl Fn(usize, usize) + Sync,
     ) -> Self {
-        let mark = |text: &str| vec![Symbol::without_place(text)];
-        let (modules, exported_jumps) = Default::default();
-        let mut symbols = Self { modules, exported_jumps, cut: mark(CUT), unknown: mark(UNKNOWN) };
-        journals.iter().for_each(|journal| symbols.want(journal));
+        let mut symbols = Self::wanted_by(journals);
         let (done, all) =
             (AtomicUsize::new(0), symbols.modules.values().map(|it| it.symbols.len()).sum());
         let progress = || progress(done.fetch_add(1, Relaxed) + 1, all);
@@ -63,6 +60,23 @@ impl Symbols {
             module.resolve(spares, resolved, means, &progress);
         });
         symbols.exported_jumps = symbols.find_exported_jumps(journals, spares);
+        symbols
+    }
+
+    /// Resolves only the programs' own addresses, for the cache's sake.
+    pub fn cache_programs(journals: &[Journal], means: &Means) {
+        for (module, mut resolved) in Self::wanted_by(journals).modules {
+            if module.is_program {
+                module.resolve(&[], &mut resolved, means, &|| ());
+            }
+        }
+    }
+
+    fn wanted_by(journals: &[Journal]) -> Self {
+        let mark = |text: &str| vec![Symbol::without_place(text)];
+        let (modules, exported_jumps) = Default::default();
+        let mut symbols = Self { modules, exported_jumps, cut: mark(CUT), unknown: mark(UNKNOWN) };
+        journals.iter().for_each(|journal| symbols.want(journal));
         symbols
     }
 

@@ -24,7 +24,7 @@ pub struct Resolved {
 }
 
 /// As the XDG Base Directory Specification places it.
-fn cache_folder() -> Option<PathBuf> {
+pub fn cache_folder() -> Option<PathBuf> {
     let given = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
     Some(given.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("retry-coverage"))
 }

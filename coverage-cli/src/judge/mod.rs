@@ -25,7 +25,7 @@ use crate::project::{Origin, Project};
 use crate::table::{Collector, Table};
 use crate::words::few;
 use frames::{Age, Judged};
-pub use journals::Resolved;
+pub use journals::{Resolved, cache_folder};
 pub use native::is_named_for_tests;
 
 /// The table of all that was collected, judged wherever its project can be found.

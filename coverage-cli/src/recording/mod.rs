@@ -1,5 +1,6 @@
 //! Running a command with recording on, in a folder of its own.
 
+pub mod ahead;
 mod flags;
 pub mod inherited;
 mod library;
@@ -140,6 +141,7 @@ impl<'a> Recording<'a> {
         let forwarder = Forwarder::start()?;
         let child = spawn(&mut command)?;
         drop(command);
+        let _resolver = ahead::Resolver::start(&self.folder.csv());
         let outcome = forwarder.wait_for(child)?;
         // A helper process often ends just after its parent.
         let since = Instant::now();

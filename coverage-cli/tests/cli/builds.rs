@@ -136,3 +136,18 @@ fn cached_symbols_give_the_same_rows_gain_new_addresses_and_do_not_outlive_a_reb
     assert_eq!(sites("./app"), [r#""first" 4"#]);
     assert_eq!(sandbox.files("cache/retry-coverage").len(), 1);
 }
+
+#[test]
+fn a_program_is_resolved_while_the_next_ones_run() {
+    if std::thread::available_parallelism().unwrap().get() == 1 {
+        return eprintln!("with one core, all is resolved at the end");
+    }
+    let source = "#include <stdlib.h>\nchar large[3 << 20] = {1};\n\
+        int main(void) { free(malloc(100)); }";
+    let sandbox = crate::preload::c_project(source);
+    crate::preload::compile(&sandbox, "src/other.c", &format!("\n{source}"), "-o other");
+    let script = "./app; ./other; for i in $(seq 600); do\n\
+        ls cache/retry-coverage/*.symbols && exit; sleep 0.1; done; false";
+    let run = sandbox.cli("run --report -- sh -c").args([script]);
+    run.env("XDG_CACHE_HOME", sandbox.path("cache")).exits(0).prints("app.c:3").prints("other.c:4");
+}
