@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::binary::Binary;
 use super::elf::{self, Code, Destination, Function};
 use super::names;
+use super::parallel::Shares;
 use super::resolved::{Callee, Resolved};
 use super::role::Role;
 use super::symbol::Symbol;
@@ -55,14 +56,15 @@ pub(super) fn look_up_exports(
     }
 }
 
+/// Answers `resolved.calls`, and the return addresses that fall to a worker.
 pub(super) fn look_up<'a>(
     binary: &Binary<'a>,
     entries: &LazyCell<Entries<'a>, impl FnOnce() -> Entries<'a>>,
+    (shares, worker): (&Shares<'_, u64>, usize),
     resolved: &mut Resolved,
     progress: &mut dyn FnMut(),
 ) {
     let code = Code::of(&binary.elf);
-    let offsets = BTreeSet::from_iter(resolved.symbols.keys().copied());
     let called = HashMap::from_iter(
         resolved.calls.iter().filter_map(|&(it, _)| Some((it, code.called_before(it)?))),
     );
@@ -76,17 +78,12 @@ pub(super) fn look_up<'a>(
     });
     // The call may be the last instruction of a function, so its return address may lie in the next.
     let call_before = |offset: u64| offset.saturating_sub(1);
-    let addresses =
-        BTreeSet::from_iter(offsets.iter().copied().chain(callees).map(call_before).chain(starts));
+    let addresses = BTreeSet::from_iter(
+        shares.all.iter().copied().chain(callees).map(call_before).chain(starts),
+    );
     let addresses = Vec::from_iter(addresses);
     let functions = elf::functions_at(binary.with_symbols(), false, &addresses);
     let function_at = |address| functions[addresses.binary_search(&address).ok()?].as_ref();
-    for &offset in &offsets {
-        let function = function_at(call_before(offset));
-        resolved.symbols.insert(offset, binary.symbols_at(call_before(offset), function));
-        resolved.functions.extend(function.map(|it| (offset, it.name.to_owned())));
-        progress();
-    }
     for &(offset, callee) in &resolved.calls {
         let (start, inner) = match (called.get(&offset), callee) {
             (None, _) => continue,
@@ -111,6 +108,12 @@ pub(super) fn look_up<'a>(
             };
             resolved.jumped_from.insert((offset, callee), symbols);
         }
+    }
+    for offset in shares.of(worker) {
+        let function = function_at(call_before(offset));
+        resolved.symbols.insert(offset, binary.symbols_at(call_before(offset), function));
+        resolved.functions.extend(function.map(|it| (offset, it.name.to_owned())));
+        progress();
     }
 }
 

@@ -10,7 +10,7 @@ use super::cache::Entry;
 use super::defect::{Defect, OWN_ALLOCATORS};
 use super::elf::{self, Code, Files, Function};
 use super::look_up::{as_entry, at_jump, exports, look_up, look_up_exports, patched_entries};
-use super::parallel::each_in_parallel;
+use super::parallel::{Shares, each_in_parallel};
 use super::resolved::{Facts, Resolved};
 use super::role::Role;
 use super::symbol::Symbol;
@@ -24,6 +24,7 @@ const PRELOAD_MARK: &str = "retry_coverage_1_leave";
 const ADDRESSES_PER_RELEASE: usize = 1024;
 /// Each part holds its own index of the debug info.
 const MOST_PARTS: usize = 8;
+const LEAST_PART: usize = 1500;
 
 /// Called for each address that is looked up.
 pub(super) type Progress<'a> = dyn Fn() + Sync + 'a;
@@ -129,12 +130,20 @@ impl Use {
                 });
                 let loaded = entry.as_ref().and_then(Entry::load);
                 let (is_loaded, mut known) = (loaded.is_some(), loaded.unwrap_or_default());
-                let mut parts = resolved.missing_from(&known, (means.threads + 1).min(MOST_PARTS));
-                if !is_loaded || !parts[0].is_empty() {
+                let (offsets, calls) = resolved.missing_from(&known);
+                if !is_loaded || !offsets.is_empty() || !calls.is_empty() {
+                    let most = (means.threads + 1).min(MOST_PARTS);
+                    let shares = Shares::new(&offsets, most, LEAST_PART);
+                    let mut parts = Vec::from_iter(shares.workers().map(|_| Resolved::default()));
+                    // Following any call takes a pass over the relocations, so one part has them all.
+                    parts[0].calls = calls;
                     let are_lasting = each_in_parallel(
                         parts.iter_mut().enumerate(),
                         means.threads,
-                        |(at, it)| self.look_up(bytes, &files, it, at == 0 && !is_loaded, progress),
+                        |(at, it)| {
+                            let is_first = at == 0 && !is_loaded;
+                            self.look_up(bytes, &files, (&shares, at), it, is_first, progress)
+                        },
                     );
                     parts.into_iter().for_each(|part| known.absorb(part));
                     entry.filter(|_| !are_lasting.contains(&None)).map(|it| it.store(&known));
@@ -160,6 +169,7 @@ impl Use {
         &self,
         bytes: &[u8],
         mapped: &Files,
+        share: (&Shares<'_, u64>, usize),
         part: &mut Resolved,
         is_first: bool,
         progress: &Progress<'_>,
@@ -167,7 +177,7 @@ impl Use {
         let (files, mut done) = (Files::default(), 0_usize);
         let (binary, is_installed) = self.open(object::File::parse(bytes).ok()?, &files);
         let entries = LazyCell::new(|| patched_entries(&binary));
-        look_up(&binary, &entries, part, &mut || {
+        look_up(&binary, &entries, share, part, &mut || {
             if done.is_multiple_of(ADDRESSES_PER_RELEASE) {
                 [mapped, &files].into_iter().for_each(Files::release_pages);
             }

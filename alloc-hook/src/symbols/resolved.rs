@@ -47,27 +47,12 @@ pub(super) struct Resolved {
 }
 
 impl Resolved {
-    /// The questions here that `known` has no answer to, in up to `most` parts of neighbouring addresses.
-    pub fn missing_from(&self, known: &Self, most: usize) -> Vec<Self> {
-        /// Each part opens the file for itself.
-        const LEAST_PART: usize = 1500;
-        let mut offsets =
-            Vec::from_iter(self.symbols.keys().filter(|it| !known.symbols.contains_key(it)));
+    /// The addresses, in order, and the calls that `known` has no answer to.
+    pub fn missing_from(&self, known: &Self) -> (Vec<u64>, HashSet<(u64, Callee)>) {
+        let offsets = self.symbols.keys().copied();
+        let mut offsets = Vec::from_iter(offsets.filter(|it| !known.symbols.contains_key(it)));
         offsets.sort_unstable();
-        // Following any call takes a pass over the relocations. So the first part has them all, and fewer addresses.
-        let parts = offsets.rchunks((offsets.len() * 5 / (5 * most - 2)).max(LEAST_PART)).rev();
-        let part = |offsets: &[&u64]| Self {
-            symbols: offsets.iter().map(|&&it| (it, Vec::new())).collect(),
-            ..Self::default()
-        };
-        let mut parts = Vec::from_iter(parts.map(part));
-        parts.resize_with(parts.len().max(1), Self::default);
-        parts[0].calls = self.calls.difference(&known.calls).copied().collect();
-        parts
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.symbols.is_empty() && self.calls.is_empty()
+        (offsets, self.calls.difference(&known.calls).copied().collect())
     }
 
     pub fn absorb(&mut self, other: Self) {
