@@ -42,9 +42,14 @@ fn place(module: Loaded<'_>) -> Place {
 }
 
 fn all_loaded() {
+    // Reading glibc's symbols would take a tenth of a short run.
+    let glibc = (libc::gnu_get_libc_version as *const ()).addr();
+    let needless = [glibc, loader::interpreter_bias(), loader::our_address()];
     patch_all(|modules| {
         loader::each_loaded(&mut |module| {
-            modules.push(place(module));
+            if !needless.iter().any(|it| module.span().contains(it)) {
+                modules.push(place(module));
+            }
             ControlFlow::Continue(())
         });
     });
