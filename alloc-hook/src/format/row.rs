@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::ops::RangeInclusive;
 
 use super::limits::ROW_BYTES;
-use super::text::visible;
+use super::text::{EMPTY, visible};
 use crate::Kind;
 
 /// In the last column of every row, so that a row which was cut short shows. It rises only if
@@ -219,7 +219,7 @@ impl<'a> Row<'a> {
         whole_number: fn(&str) -> Option<u64>,
     ) -> Result<Self, RowError> {
         let text = |column| {
-            let text = field(column).unwrap_or_default().trim();
+            let text = field(column).unwrap_or(EMPTY).trim();
             text.strip_prefix('\'').filter(|rest| needs_guard(rest)).map_or(text, str::trim_start)
         };
         let bad = |column: Column, expected: &str| {
@@ -227,7 +227,7 @@ impl<'a> Row<'a> {
             RowError::Malformed(format!("{} is {start:?}, not {expected}", column.name()))
         };
         let number = |column| match text(column) {
-            "" => Ok(None),
+            digits if digits.is_empty() => Ok(None),
             digits => (whole_number(digits).map(Some))
                 .ok_or_else(|| bad(column, "a whole number in plain digits")),
         };

@@ -18,3 +18,6 @@ pub fn visible(text: &str) -> Cow<'_, str> {
     }
     shown.into()
 }
+
+/// Like `""`, but at a real address. With AVX-512, `memcmp` is tens of times slower on a dangling one.
+pub const EMPTY: &str = "-".split_at(0).0;

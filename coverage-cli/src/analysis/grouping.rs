@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use retry_coverage::Kind;
 use retry_coverage::format::frame::Frame;
 use retry_coverage::format::row::Numbers;
+use retry_coverage::format::text::EMPTY;
 
 use super::ownership::{self, Owner};
 use super::site::{Member, Site};
@@ -37,8 +38,13 @@ impl<'a> Grouping<'a, '_> {
         is_wanted: impl Fn(&Member<'_>) -> bool,
     ) -> (Vec<Site<'a>>, Vec<&'a Stack>) {
         let (mut groups, mut foreign) = (HashMap::<_, Vec<_>>::default(), Vec::new());
+        // The product may lack the debug info that its tests have, and must not pass for them.
+        let has_path =
+            Vec::from_iter(self.frames.iter().zip(&self.run.is_test).map(|(frame, is_test)| {
+                frame.file.is_some_and(|it| !ownership::is_external(it)) && !is_test
+            }));
         for stack in stacks {
-            match self.member(class, stack) {
+            match self.member(class, stack, &has_path) {
                 Some(member) if is_wanted(&member) => {
                     groups.entry((stack.kind, self.identity(&member))).or_default().push(member);
                 }
@@ -64,14 +70,9 @@ impl<'a> Grouping<'a, '_> {
     }
 
     /// `None` for a stack that is at no site.
-    fn member(&self, class: Class, stack: &'a Stack) -> Option<Member<'a>> {
+    fn member(&self, class: Class, stack: &'a Stack, has_path: &[bool]) -> Option<Member<'a>> {
         let owner = |id: &FrameId| self.owners[id.index()];
         let is_test = |id: &FrameId| self.run.is_test[id.index()];
-        // The product may lack the debug info that its tests have, and must not pass for them.
-        let has_path = |id: &FrameId| {
-            let file = self.frames[id.index()].file;
-            file.is_some_and(|file| !ownership::is_external(file)) && !is_test(id)
-        };
         let past_system = stack.frames.iter().position(|id| owner(id) != Owner::System);
         // A scope counts wherever it is opened, and no leak or abort in one may go unlisted.
         let anywhere = match class {
@@ -82,8 +83,9 @@ impl<'a> Grouping<'a, '_> {
                 past_system.or(Some(0))
             }
         };
-        let own = ownership::site_in(stack.frames.iter().map(|id| (owner(id), has_path(id))))
-            .or(anywhere)?;
+        let own =
+            ownership::site_in(stack.frames.iter().map(|id| (owner(id), has_path[id.index()])))
+                .or(anywhere)?;
         // What a test's callback allocates is the test's, even where `--own` leaves tests out.
         let callback =
             stack.frames[..own].iter().position(|id| is_test(id) && owner(id) == Owner::Other);
@@ -115,7 +117,7 @@ impl<'a> Grouping<'a, '_> {
             .map(|id| self.names[id.index()].as_str())
             .find(|name| !name.is_empty())
             .unwrap_or("{closure}");
-        let ending = if is_test && member.blame == Blame::Unknown { ITERATOR } else { "" };
+        let ending = if is_test && member.blame == Blame::Unknown { ITERATOR } else { EMPTY };
         (name, file.filter(|_| site_name::is_bare(name)), ending)
     }
 

@@ -6,6 +6,7 @@ use crate::model::Class;
 use retry_coverage::Kind;
 use retry_coverage::format::KINDS;
 use retry_coverage::format::row::{Numbers, OnFailure};
+use retry_coverage::format::text::EMPTY;
 use retry_coverage::symbols::Defect;
 
 use super::Analysis;
@@ -53,14 +54,14 @@ pub struct Totals {
 pub type AllTotals<'a> = BTreeMap<(Kind, &'a str), Totals>;
 
 fn update<'a>(all: &mut AllTotals<'a>, stack: &'a Stack, change: impl Fn(&mut Totals, Numbers)) {
-    for label in [""].into_iter().chain(Some(&*stack.label).filter(|it| !it.is_empty())) {
+    for label in [EMPTY].into_iter().chain(Some(&*stack.label).filter(|it| !it.is_empty())) {
         change(all.entry((stack.kind, label)).or_default(), stack.figures());
     }
 }
 
 pub(super) fn of<'a>(analysis: &Analysis<'a>) -> AllTotals<'a> {
     let (run, mut all) =
-        (analysis.run, AllTotals::from_iter(KINDS.map(|kind| ((kind, ""), Totals::default()))));
+        (analysis.run, AllTotals::from_iter(KINDS.map(|kind| ((kind, EMPTY), Totals::default()))));
     // spark-rapids lists the requests inside nested scopes, and no totals of scopes.
     let covered = if run.covered.is_empty() { &run.in_scope } else { &run.covered };
     covered.iter().for_each(|it| update(&mut all, it, |to, n| to.covered.add(n)));

@@ -49,6 +49,9 @@ impl Args {
         if self.github {
             view::github::add_to_summary(&view::markdown::summary(&analysis, &self.listing))?;
         }
+        // Freeing each of a million stacks would only delay the exit.
+        std::mem::forget(analysis);
+        std::mem::forget(data);
         Ok(Exit::Fine)
     }
 }

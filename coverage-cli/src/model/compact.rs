@@ -12,7 +12,9 @@ use retry_coverage::format::row::Numbers;
 pub struct Text(Arc<String>);
 
 impl From<String> for Text {
-    fn from(text: String) -> Self {
+    fn from(mut text: String) -> Self {
+        // For the reason that `format::text::EMPTY` gives.
+        text.reserve_exact(usize::from(text.is_empty()));
         Self(Arc::new(text))
     }
 }
