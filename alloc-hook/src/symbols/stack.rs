@@ -21,6 +21,8 @@ pub struct Stack<'a> {
     /// stands for frames that were left out.
     frames: Vec<Option<&'a Symbol>>,
     pub on_failure: OnFailure,
+    /// Whether it is a thread's table of TLS, which glibc keeps for the next thread.
+    pub(super) is_kept_by_glibc: bool,
 }
 
 impl<'a> Stack<'a> {
@@ -29,11 +31,14 @@ impl<'a> Stack<'a> {
         let all = without_recorder(&all);
         let harness = all.iter().rposition(|symbol| symbol.role == Role::Harness);
         let all = &all[..harness.map_or(all.len(), |at| at + 1)];
-        Self { frames: shown(all).into_iter().map(Some).collect(), on_failure: on_failure(all) }
+        let mut in_c = all.iter().take_while(|it| matches!(it.role, Role::Malloc | Role::CRuntime));
+        let is_kept_by_glibc = in_c.any(|it| it.text.starts_with("pthread_create "));
+        Self { on_failure: on_failure(all), is_kept_by_glibc, ..Self::of_frames(shown(all)) }
     }
 
     pub fn of_frames(frames: impl IntoIterator<Item = &'a Symbol>) -> Self {
-        Self { frames: frames.into_iter().map(Some).collect(), on_failure: OnFailure::Unknown }
+        let frames = frames.into_iter().map(Some).collect();
+        Self { frames, on_failure: OnFailure::Unknown, is_kept_by_glibc: false }
     }
 
     pub fn text(&self) -> String {

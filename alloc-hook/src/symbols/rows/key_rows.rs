@@ -112,7 +112,8 @@ impl<'a> Rows<'a> {
     ) {
         let counted = &self.journal.keys[key];
         // A covered leak is listed once, under its scope.
-        if let Some(numbers) = leaked(counted).filter(|_| status != Status::InScope) {
+        let may_leak = status != Status::InScope && !stack.is_some_and(|it| it.is_kept_by_glibc);
+        if let Some(numbers) = leaked(counted).filter(|_| may_leak) {
             let text = stack.map_or_else(|| BELOW_MIN_SIZE.into(), Stack::text);
             let identity = (
                 counted.key.kind,

@@ -105,3 +105,18 @@ fn a_helper_that_ends_just_after_the_command_and_a_killed_utility_leave_the_data
         }"#;
     assert_eq!(record(&c_project(source), "./app").figures("late"), [1, 55]);
 }
+
+#[test]
+fn what_glibc_keeps_of_an_ended_thread_is_no_leak() {
+    let source = r#"
+        #include <pthread.h>
+        #include <stdlib.h>
+        #include "retry_coverage.h"
+        static void *idle(void *nothing) { return nothing; }
+        static void spawn(void) { pthread_t it; pthread_create(&it, 0, idle, 0); pthread_join(it, 0); }
+        static void *lose(void) { return malloc(77); }
+        int main(void) { RETRY_COVERAGE_LABEL("query"); spawn(); return !lose(); }"#;
+    let sandbox = super::c_project(source);
+    let run = sandbox.cli("run --report -- ./app");
+    run.exits(0).prints("Leaked: 77 B").prints("spawn");
+}
