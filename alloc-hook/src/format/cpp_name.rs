@@ -15,6 +15,14 @@ pub fn demangle(symbol: &str) -> Option<String> {
     (!name.is_empty()).then(|| if is_nothrow { name + " nothrow" } else { name })
 }
 
+/// The types between a function's parentheses.
+pub fn parameters(symbol: &str) -> Option<String> {
+    let (symbol, options) = (Symbol::new(symbol).ok()?, DemangleOptions::new().no_return_type());
+    let [whole, name] =
+        [options, options.no_params()].map(|it| symbol.demangle_with_options(&it).ok());
+    Some(whole?.strip_prefix(&name?)?.strip_prefix('(')?.rsplit_once(')')?.0.to_owned())
+}
+
 /// Takes out all that is in brackets. An anonymous namespace goes with it.
 pub fn plain(mut name: &str) -> String {
     let (mut parts, mut part, mut depth) = (Vec::new(), String::new(), 0_u32);

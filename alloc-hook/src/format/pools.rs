@@ -23,6 +23,7 @@ impl Signature {
     pub fn parse(kind: Kind, text: &str) -> Option<Self> {
         let (function, arguments) = text.trim().strip_suffix(')')?.split_once('(')?;
         let is_word = |word: &str| {
+            let word = word.strip_prefix('~').unwrap_or(word);
             !word.is_empty() && word.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
         };
         function.trim().split("::").all(is_word).then_some(())?;
@@ -45,14 +46,28 @@ impl Signature {
         Some(Self { kind, arguments: arguments.into(), function: function.trim().into(), shape })
     }
 
+    /// A part of each of its symbols.
+    pub fn last_word(&self) -> &str {
+        self.function.rsplit([':', '~']).next().unwrap_or_default()
+    }
+
+    /// Whether overloads agree on their parameters, as far as this describes them.
+    pub fn fits_all(&self, symbols: &[&[u8]]) -> bool {
+        let lists = symbols.iter().filter_map(|it| cpp_name::parameters(str::from_utf8(it).ok()?));
+        let (lists, described) = (Vec::from_iter(lists), self.arguments.split(',').count());
+        let agree = |a: &str, b: &str| {
+            a.split(", ").zip(b.split(", ")).take(described).all(|(a, b)| a == b)
+        };
+        lists.iter().all(|a| lists.iter().all(|b| agree(a, b)))
+    }
+
     /// Whether a symbol is this function in C, or any of its overloads and instances in C++.
     pub fn is_named(&self, symbol: &[u8]) -> bool {
         // Demangling is slow, and few symbols get that far.
-        let last = self.function.rsplit(':').next().unwrap_or_default();
         let demangled = || cpp_name::demangle(str::from_utf8(symbol).ok()?);
         symbol == self.function.as_bytes()
             || symbol.starts_with(b"_Z")
-                && memchr::memmem::find(symbol, last.as_bytes()).is_some()
+                && memchr::memmem::find(symbol, self.last_word().as_bytes()).is_some()
                 && demangled().is_some_and(|it| it == self.function)
     }
 }
@@ -96,6 +111,19 @@ mod tests {
         ] {
             assert_eq!(take.is_named(symbol.as_bytes()), is_it, "{symbol}");
         }
+    }
+
+    #[test]
+    fn overloads_may_add_arguments_and_not_move_them() {
+        let take = parse("P::take(_, size)").unwrap();
+        assert!(take.fits_all(&[b"_ZN1P4takeEm", b"_ZNK1P4takeEmi", b"_ZN1PIiE4takeEm"]));
+        assert!(!take.fits_all(&[b"_ZN1P4takeEm", b"_ZN1P4takeEPKcm"]));
+    }
+
+    #[test]
+    fn a_destructor_can_be_named() {
+        let end = parse("Arena::~Arena(pool)").unwrap();
+        assert!(end.is_named(b"_ZN5ArenaD2Ev") && !end.is_named(b"_ZN5ArenaC2Ev"));
     }
 
     #[test]

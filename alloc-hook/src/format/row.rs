@@ -227,7 +227,7 @@ impl<'a> Row<'a> {
             RowError::Malformed(format!("{} is {start:?}, not {expected}", column.name()))
         };
         let number = |column| match text(column) {
-            digits if digits.is_empty() => Ok(None),
+            "" => Ok(None),
             digits => (whole_number(digits).map(Some))
                 .ok_or_else(|| bad(column, "a whole number in plain digits")),
         };

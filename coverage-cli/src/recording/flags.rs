@@ -1,5 +1,7 @@
 //! The flags that say how to record.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::library::IS_CARRIED;
@@ -49,6 +51,11 @@ impl Flags {
         if !(pools.is_empty() || is_wanted && retry_coverage::format::allocators::CAN_PATCH) {
             let message = "[[allocator]] in the settings needs preloading, on x86-64 or aarch64; elsewhere, remove it and have the pool call `record_alloc`";
             return Err(Exit::Usage.because(message.to_owned()));
+        }
+        let mut names = BTreeSet::new();
+        if let Some(twice) = pools.iter().map(|it| &it.function).find(|&it| !names.insert(it)) {
+            let message = format!("[[allocator]] names {twice} twice; describe each function once");
+            return Err(Exit::Usage.because(message));
         }
         let preload = is_wanted.then(|| Preload::new(left_out.clone(), pools)).transpose()?;
         Ok(Method { preload, left_out: left_out.clone() })

@@ -1,6 +1,5 @@
 //! Loading the recorder into programs that need not link it.
 
-use std::collections::BTreeSet;
 use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::path::PathBuf;
@@ -54,7 +53,7 @@ impl Preload {
                 Vec::from_iter(self.pools.iter().map(Signature::to_string)).join("/"),
             );
         // The process that finds one takes it back.
-        for function in BTreeSet::from_iter(self.pools.iter().map(|it| &it.function)) {
+        for Signature { function, .. } in &self.pools {
             record.add(Cause::NoSuchFunction, function.as_bytes());
         }
     }

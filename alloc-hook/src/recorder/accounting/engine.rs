@@ -21,7 +21,7 @@ pub fn is_counted() -> bool {
 
 pub fn misused(kind: Kind, misuse: Misuse) {
     // A forked child may give back what its parent took.
-    if registry::inherited_keys() == 0 {
+    if registry::inherited_keys() == 0 || misuse.is_loss() {
         ACCOUNTS.misuse.count(kind, misuse);
     }
 }

@@ -1,4 +1,4 @@
-//! Calls from the engine that cannot be right. They are counted, and reported as warnings.
+//! Calls from the engine that cannot be right. They are counted, and reported.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,13 +12,27 @@ pub enum Misuse {
     RepeatedAlloc,
     OverRelease,
     ForeignBlock,
+    AbsurdSize,
+    #[allow(dead_code, reason = "only a patched pool has it")]
+    HiddenByPool,
 }
 
-const MESSAGES: [&str; 4] = [
+impl Misuse {
+    /// Those from here on make the data incomplete.
+    const FIRST_LOSS: usize = Self::AbsurdSize as usize;
+
+    pub fn is_loss(self) -> bool {
+        self as usize >= Self::FIRST_LOSS
+    }
+}
+
+const MESSAGES: [&str; 6] = [
     "record_free was given an address that was not live",
     "record_alloc was given an address that was still live",
     "record_release was given more than its consumer had reserved",
     "a block was freed that the global allocator had not handed out, so whatever allocated it, such as a plugin or C code, is not recorded; `retry-coverage run` records that too",
+    "a pool granted 16 TiB or more, so `size` under [[allocator]] likely marks the wrong argument; count `this`, and a struct that is returned",
+    "a pool's `allocate` took 1 MiB or more from malloc beside its block, as a spill does, and that is not recorded; under [[allocator]], name a function that only allocates",
 ];
 
 /// By kind and misuse.
@@ -35,9 +49,10 @@ impl MisuseCounts {
 
     pub fn notes(&self, kind: Kind) -> impl Iterator<Item = Note> {
         let counts = self.0[kind as usize].iter().map(|count| count.load(Relaxed));
-        (counts.zip(MESSAGES).filter(|(count, _)| *count > 0)).map(move |(count, message)| Note {
+        let seen = counts.zip(MESSAGES).enumerate().filter(|(_, (count, _))| *count > 0);
+        seen.map(move |(misuse, (count, message))| Note {
             kind,
-            incomplete: false,
+            incomplete: misuse >= Misuse::FIRST_LOSS,
             count,
             message: format!("{kind}: {message}"),
         })

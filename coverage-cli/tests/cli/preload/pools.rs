@@ -203,3 +203,94 @@ fn a_function_may_be_inlined_into_another_that_is_named() {
     compile(&sandbox, "app.c", source, "-O2 -o app");
     assert_eq!(sites(&sandbox, "DEVICE"), ["zeroed 1 8"]);
 }
+
+/// `take` and `give` are a pool of that kind.
+fn pool_project(kind: &str, file: &str, source: &str, flags: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let settings =
+        format!("[[allocator]]\nkind = '{kind}'\nallocate = 'take(size)'\nfree = 'give(block)'");
+    sandbox.write("retry-coverage.toml", settings);
+    let give =
+        "void *volatile last;\n__attribute__((noipa)) void give(void *block) { last = block; }";
+    compile(&sandbox, file, &format!("#include <stdlib.h>\n{give}\n{source}"), flags);
+    sandbox
+}
+
+/// GCC sees which registers a pool leaves alone, and keeps vectors there across its calls. So does
+/// `kept`, which is true if one is still all ones.
+const VECTORS: &str = r#"
+    __attribute__((noipa)) void *take(long size) { return (void *)size; }
+    #define FUNCTION(body) asm(".text; .type kept, %function; kept: .cfi_startproc;" body \
+        "; ret; .cfi_endproc; .size kept, .-kept");
+    #ifdef __x86_64__
+    #define IS_WIDE __builtin_cpu_supports("avx2")
+    FUNCTION("push %rax; .cfi_def_cfa_offset 16; vpcmpeqd %ymm9, %ymm9, %ymm9; call take;"
+        "vpmovmskb %ymm9, %eax; vzeroupper; cmp $-1, %eax; sete %al; pop %rcx; .cfi_def_cfa_offset 8")
+    #else
+    #include <sys/auxv.h>
+    #define IS_WIDE (getauxval(AT_HWCAP) & HWCAP_SVE)
+    FUNCTION(".arch_extension sve; str x30, [sp, -16]!; .cfi_def_cfa_offset 16; .cfi_offset x30, -16;"
+        "dup z20.b, -1; ptrue p5.b; bl take; cmpeq p0.b, p5/z, z20.b, -1; cntp x0, p5, p0.b;"
+        "cntb x1; cmp x0, x1; cset w0, eq; ldr x30, [sp], 16; .cfi_def_cfa_offset 0")
+    #endif
+    _Bool kept(long size);
+    int main(void) { return !(IS_WIDE ? kept(25600) : take(25600) != 0); }"#;
+
+#[test]
+fn a_pools_callers_keep_their_wide_registers() {
+    let sandbox = pool_project("DEVICE", "app.c", VECTORS, "-o app");
+    sandbox.cli("run --report -- ./app").exits(0).prints("25.0 KiB  DEVICE");
+}
+
+#[test]
+fn inlining_is_found_where_there_is_no_symbol_and_is_not_ruled_out_without_debug_info() {
+    let source = "static inline void *take(long size) { return (char *)last + size; }\n\
+        int main(void) { give(take(8)); }";
+    let run = pool_project("HOST", "app.c", source, "-O2 -o app").cli("run -- ./app").exits(4);
+    run.tells("take was inlined or cloned").omits("no program that ran");
+    for flags in ["-gz -o app", "-gsplit-dwarf -o app"] {
+        let sandbox = pool_project("HOST", "app.c", VECTORS, flags);
+        sandbox.cli("run -- ./app").exits(0).tells("app does not say whether");
+    }
+}
+
+#[test]
+fn a_pool_that_hides_a_spill_is_incomplete_and_one_that_takes_chunks_is_not() {
+    let source = r#"
+        int spills;
+        void *take(long size) { char *chunk = malloc(size << 20); free(malloc(spills << 20)); return chunk + 8; }
+        int main(int count, char **words) { spills = count > 1 && words; give(take(4)); }"#;
+    let sandbox = pool_project("HOST", "app.c", source, "-o app");
+    sandbox.cli("run -- ./app").exits(0).omits("warning");
+    sandbox.cli("run -- ./app spills").exits(4).tells("as a spill does");
+}
+
+#[test]
+fn a_call_that_does_not_fit_the_function_is_named() {
+    let take = "void *take(void *pool, long size) { return (char *)pool + size; }";
+    let source = format!(
+        "{take}\nint main(int count, char **words) {{ take(words, count); give(&count); }}"
+    );
+    let sandbox = pool_project("HOST", "app.c", &source, "-o app");
+    sandbox.cli("run -- ./app").exits(4).tells("marks the wrong argument").tells("was not live");
+    let source = format!(
+        "{take}\nvoid *take(long size) {{ return (void *)size; }}\nint main() {{ give(take(8)); }}"
+    );
+    let sandbox = pool_project("HOST", "app.cpp", &source, "-o app");
+    sandbox.cli("run -- ./app").exits(4).tells("the overloads of take");
+    let twice = "[[allocator]]\nkind = 'HOST'\nallocate = 'take(size)'\nfree = ['give(block)', 'give(_, block)']";
+    sandbox.write("retry-coverage.toml", twice);
+    sandbox.cli("run -- ./app").exits(2).tells("names give twice");
+}
+
+#[test]
+#[ignore = ".ci/arm builds the library for aarch64, and runs this"]
+fn a_pools_callers_keep_their_wide_registers_on_aarch64() {
+    let sandbox = pool_project("DEVICE", "app.c", VECTORS, "-o app");
+    let flags = "-g app.c -o app".split(' ');
+    sandbox.command("aarch64-linux-gnu-gcc").args(flags).exits(0);
+    let library = std::env::var("TEST_ARM_LIBRARY").unwrap();
+    let emulator = format!("env -u LD_PRELOAD qemu-aarch64 -E LD_PRELOAD={library}");
+    let run = sandbox.cli(&format!("run --report --leave-out qemu-aarch64 -- {emulator} ./app"));
+    run.exits(0).prints("25.0 KiB  DEVICE");
+}

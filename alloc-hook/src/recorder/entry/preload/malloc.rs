@@ -138,6 +138,19 @@ unsafe fn footer(block: *mut u8) -> Option<Footer> {
 thread_local! {
     /// The address and size of the thread's latest block that was not charged.
     static LAST_UNCHARGED: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+    pub static UNCHARGED: Cell<Uncharged> = const { Cell::new(Uncharged::NONE) };
+}
+
+/// The blocks that were not charged since a pool's call began.
+#[derive(Clone, Copy)]
+pub struct Uncharged {
+    pub bytes: usize,
+    /// Its address and size.
+    pub largest: (usize, usize),
+}
+
+impl Uncharged {
+    pub const NONE: Self = Self { bytes: 0, largest: (0, 0) };
 }
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -179,6 +192,11 @@ fn allocate(size: usize, take: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
     if !is_charged() {
         let block = take(size);
         LAST_UNCHARGED.set((block.addr(), size));
+        if !block.is_null() {
+            let Uncharged { bytes, largest } = UNCHARGED.get();
+            let largest = if size > largest.1 { (block.addr(), size) } else { largest };
+            UNCHARGED.set(Uncharged { bytes: bytes.saturating_add(size), largest });
+        }
         return block;
     }
     if is_refused(size, size) {

@@ -1,8 +1,8 @@
-//! Writing the jumps that lead from an allocator's entries to [`arch::enter`].
+//! Writing the jumps that lead from an allocator's entries to [`arch::entrance`].
 
 use std::{ptr, slice};
 
-use super::arch::{self, JUMP_BYTES, PADDING_BYTES, WAY_IN, enter};
+use super::arch::{self, JUMP_BYTES, PADDING_BYTES, WAY_IN};
 use super::call::Slot;
 use super::shims::Shims;
 use crate::format::allocators::{Entries, Entry};
@@ -33,6 +33,8 @@ pub unsafe fn install(
         let way_in = slot.addr() + std::mem::offset_of!(Slot, way_in);
         let original = slot.addr() + std::mem::offset_of!(Slot, moved);
         let code = arch::moved(&text[skipped..], length, start, original).map_err(fault)?;
+        // A known allocator can call the system, so no compiler counts on what it leaves alone.
+        let enter = arch::entrance(shape.pool.is_some()).map_err(fault)?;
         let mut moved = [0xCC; _];
         moved.get_mut(..code.len()).ok_or_else(|| fault("is too long"))?.copy_from_slice(&code);
         // SAFETY: the mapping has a slot for each entry.

@@ -22,6 +22,7 @@ use self::shims::Shims;
 use super::start;
 use crate::Kind;
 use crate::format::allocators::{self, Entries, Entry};
+use crate::format::journal::{Note, Record};
 use crate::recorder::accounting::suspects::SUSPECTS;
 use crate::recorder::registry;
 use crate::recorder::runtime::guard;
@@ -83,13 +84,15 @@ fn patch_all(list: impl FnOnce(&mut Vec<Place>)) {
         GuardedStack::new(STACK_BYTES)?.run(&mut || faults = guard::run(work));
         faults
     });
-    faults.iter().flatten().for_each(|fault| registry::admit(Kind::Host, fault));
+    for fault in faults.into_iter().flatten() {
+        registry::with_writer(|writer| writer.write(&Record::Note(fault)));
+    }
 }
 
 /// Says what the module has that cannot be recorded.
-fn patch((path, bias): &Place) -> Option<Vec<String>> {
+fn patch((path, bias): &Place) -> Option<Vec<Note>> {
     let bytes = file::map_binary(path).ok()?;
-    let (table, mut faults) = (SymbolTable::of(&bytes)?, Vec::new());
+    let table = SymbolTable::of(&bytes)?;
     let functions = Vec::from_iter(table.functions(allocators::starts_like_one));
     let has_name_ending =
         |end: &str| functions.iter().any(|(name, _)| name.ends_with(end.as_bytes()));
@@ -106,22 +109,17 @@ fn patch((path, bias): &Place) -> Option<Vec<String>> {
             Some((code.start, Entry { name, code, shape: allocators::rust_shim(name)? }))
         }));
     }
-    for function in named::add(&bytes, &table, &mut entries).into_iter().flatten() {
-        faults.push(format!(
-            "{function} was inlined or cloned in {}, where its calls cannot be recorded; mark it \
-             `noipa`, or with Clang `noinline`",
-            loader::file_name(path)
-        ));
-    }
+    let mut faults = named::add(path, &bytes, &table, &mut entries).unwrap_or_default();
     let state = (!shims.is_empty()).then(|| Shims::of(path.clone()));
     for (entries, state) in [(entries, None), (shims, state)] {
         // SAFETY: the entries are functions of a loaded module, which no thread is running.
         if let Err(cause) = unsafe { detour::install(&entries, *bias, state) } {
-            faults.push(format!(
+            let message = format!(
                 "{} has an allocator of its own that cannot be recorded, as {cause}; have it call \
                  `retry_coverage_record_alloc`, or build it with the system's allocator",
                 loader::file_name(path)
-            ));
+            );
+            faults.push(Note { kind: Kind::Host, incomplete: true, count: 1, message });
         }
     }
     Some(faults)

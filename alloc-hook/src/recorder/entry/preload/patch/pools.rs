@@ -2,9 +2,16 @@
 
 use std::cell::Cell;
 
+use super::super::malloc::{UNCHARGED, Uncharged};
 use crate::Kind;
-use crate::recorder::accounting::{is_counted, members};
+use crate::ambient::Ambient;
+use crate::recorder::accounting::{Misuse, is_counted, members, misused};
 use crate::recorder::entry::{blocks, external};
+
+/// More than any pool grants, and less than most addresses.
+const ABSURD: usize = 1 << 44;
+/// What a HOST pool may take for its own books in one call.
+const BOOKS_BYTES: usize = 1 << 20;
 
 thread_local! {
     /// A DEVICE pool is not muted, since what it takes from the heap is no part of its blocks.
@@ -21,6 +28,7 @@ pub struct Released {
 
 /// False if the call is made for another one, which will have the block.
 pub fn enter(kind: Kind) -> bool {
+    UNCHARGED.set(Uncharged::NONE);
     kind == Kind::Host || !IS_IN_DEVICE_POOL.replace(true)
 }
 
@@ -29,8 +37,12 @@ pub fn leave() {
 }
 
 pub fn release(kind: Kind, address: usize) -> Option<Released> {
-    let size = blocks::release(kind, address)?;
-    Some(Released { address, size, group: members(kind).leave(address) })
+    let size = blocks::release(kind, address);
+    // A call that is made for another may have the same block, or one that was never recorded.
+    if size.is_none() && !Ambient::is_muted() && !IS_IN_DEVICE_POOL.get() {
+        misused(kind, Misuse::UnknownFree);
+    }
+    Some(Released { address, size: size?, group: members(kind).leave(address) })
 }
 
 pub fn release_all(kind: Kind, group: usize) {
@@ -47,6 +59,14 @@ pub fn release_all(kind: Kind, group: usize) {
 pub fn gave(kind: Kind, block: usize, size: usize, group: Option<usize>, old: Option<Released>) {
     if kind == Kind::Device {
         leave();
+    }
+    let Uncharged { bytes, largest: (start, length) } = UNCHARGED.get();
+    let chunk = if block.wrapping_sub(start) < length { length } else { 0 };
+    if kind == Kind::Host && bytes - chunk >= BOOKS_BYTES {
+        misused(kind, Misuse::HiddenByPool);
+    }
+    if block != 0 && size >= ABSURD {
+        misused(kind, Misuse::AbsurdSize);
     }
     let mut kept =
         Some(Released { address: block, size, group: group.or(old.and_then(|it| it.group)) });

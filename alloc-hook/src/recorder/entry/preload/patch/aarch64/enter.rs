@@ -11,12 +11,18 @@ pub const WAY_IN: [u8; 16] = *b"\x90\xFF\xFF\x58\xB1\xFF\xFF\x58\x20\x02\x1F\xD6
 const VECTORS: usize = 64;
 const CALL: usize = VECTORS + 32 * 16;
 
+/// With `is_wide`, it keeps the registers of SVE too, which takes longer.
+pub fn entrance(is_wide: bool) -> Result<unsafe extern "C" fn(), &'static str> {
+    let is_wide = is_wide && std::arch::is_aarch64_feature_detected!("sve");
+    Ok(if is_wide { enter::<true> } else { enter::<false> })
+}
+
 /// Takes an entry's own arguments, with [`Slot::original`] in `x16`.
 ///
 /// It keeps every register. A compiler that has seen the entry's code relies on whatever that
 /// leaves alone.
 #[unsafe(naked)]
-pub unsafe extern "C" fn enter() {
+unsafe extern "C" fn enter<const IS_WIDE: bool>() {
     macro_rules! each_register {
         ($verb:literal) => {
             concat!(
@@ -25,7 +31,11 @@ pub unsafe extern "C" fn enter() {
                 " x\\number, [sp, .Lat]\n.set .Lat, .Lat + 8\n.endr\n",
                 ".irp number, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n",
                 $verb,
-                " q\\number, [sp, {vectors} + 16 * \\number]\n.endr",
+                " q\\number, [sp, {vectors} + 16 * \\number]\n.if {is_wide}\n",
+                $verb,
+                " z\\number, [x29, \\number - 34, mul vl]\n.if \\number < 16\n",
+                $verb,
+                " p\\number, [x29, \\number - 16, mul vl]\n.endif\n.endif\n.endr",
             )
         };
     }
@@ -45,6 +55,12 @@ pub unsafe extern "C" fn enter() {
         "mov x29, sp",
         ".cfi_def_cfa_register x29",
         "str x16, [x29, 16]",
+        // Sixteen predicates take the room of two vectors.
+        ".if {is_wide}",
+        ".arch_extension sve",
+        "addvl sp, sp, -17",
+        "addvl sp, sp, -17",
+        ".endif",
         "sub sp, sp, {frame}",
         each_register!("str"),
         call!("{before}"),
@@ -83,6 +99,7 @@ pub unsafe extern "C" fn enter() {
         before = sym before,
         after = sym after,
         next_call = const Next::Call as u32,
+        is_wide = const IS_WIDE as u8,
         vectors = const VECTORS,
         call = const CALL,
         result = const offset_of!(Call, result),

@@ -3,7 +3,7 @@
 mod enter;
 mod relocate;
 
-pub use enter::{WAY_IN, enter};
+pub use enter::{WAY_IN, entrance};
 pub use relocate::{JUMP_BYTES, PADDING_BYTES, jump, moved, patch_offset};
 
 /// Makes the processor see code that was just written.

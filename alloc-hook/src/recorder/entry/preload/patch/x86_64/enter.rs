@@ -10,13 +10,31 @@ pub const WAY_IN: [u8; 16] = *b"\xFF\x35\xEA\xFF\xFF\xFF\xFF\x25\xEC\xFF\xFF\xFF
 /// Where the frame has the vector registers and the [`Call`], above eight words of arguments.
 const VECTORS: usize = 64;
 const CALL: usize = VECTORS + 16 * 16;
+/// Above those is the area for `xsave`, if the frame has one.
+const STATE: usize = (CALL + size_of::<Call>()).next_multiple_of(64);
+const STATE_BYTES: u32 = 2688;
+/// The registers of SSE, AVX, AVX-512 and APX.
+const COMPONENTS: u32 = 0b1110_0110 | 1 << 19;
+
+/// With `is_wide`, it keeps the registers of the processor's extensions too, which takes longer.
+pub fn entrance(is_wide: bool) -> Result<unsafe extern "C" fn(), &'static str> {
+    if !(is_wide && is_x86_feature_detected!("xsave")) {
+        return Ok(enter::<false>);
+    }
+    let saved = (2..32).filter(|component| COMPONENTS >> component & 1 == 1);
+    let mut places = saved.map(|component| std::arch::x86_64::__cpuid_count(0xD, component));
+    match places.all(|it| it.ebx + it.eax <= STATE_BYTES) {
+        true => Ok(enter::<true>),
+        false => Err("has more registers to keep than there is room for"),
+    }
+}
 
 /// Takes an entry's own arguments, with [`Slot::original`] pushed on top of its return address.
 ///
 /// It keeps every register and aligns the stack itself. A compiler that has seen the entry's code
 /// relies on whatever that leaves alone, and may call it with any alignment.
 #[unsafe(naked)]
-pub unsafe extern "C" fn enter() {
+unsafe extern "C" fn enter<const IS_WIDE: bool>() {
     macro_rules! each_register {
         ($general:literal, $vector:literal) => {
             concat!(
@@ -28,19 +46,34 @@ pub unsafe extern "C" fn enter() {
             )
         };
     }
+    macro_rules! extensions {
+        ($verb:literal) => {
+            concat!(
+                "\n.if {is_wide}\nmov eax, {components}\nmov edx, 0\n",
+                $verb,
+                " [rsp + {state}]\n.endif\n"
+            )
+        };
+    }
     macro_rules! save {
         () => {
-            each_register!(
-                "mov [rsp + .Lat], \\register",
-                "movaps [rsp + {vectors} + 16 * \\number], xmm\\number"
+            concat!(
+                each_register!(
+                    "mov [rsp + .Lat], \\register",
+                    "movaps [rsp + {vectors} + 16 * \\number], xmm\\number"
+                ),
+                extensions!("xsave64")
             )
         };
     }
     macro_rules! restore {
         () => {
-            each_register!(
-                "mov \\register, [rsp + .Lat]",
-                "movaps xmm\\number, [rsp + {vectors} + 16 * \\number]"
+            concat!(
+                extensions!("xrstor64"),
+                each_register!(
+                    "mov \\register, [rsp + .Lat]",
+                    "movaps xmm\\number, [rsp + {vectors} + 16 * \\number]"
+                )
             )
         };
     }
@@ -54,7 +87,13 @@ pub unsafe extern "C" fn enter() {
         "mov rbp, rsp",
         ".cfi_def_cfa_register rbp",
         "sub rsp, {frame}",
-        "and rsp, -16",
+        "and rsp, -64",
+        // `xsave` leaves most of its header alone, and `xrstor` checks all of it.
+        ".if {is_wide}",
+        ".irp word, 0,1,2,3,4,5,6,7",
+        "mov qword ptr [rsp + {state} + 512 + 8 * \\word], 0",
+        ".endr",
+        ".endif",
         save!(),
         "lea rdi, [rsp + {call}]",
         "mov rsi, [rbp + 8]",
@@ -96,7 +135,10 @@ pub unsafe extern "C" fn enter() {
         next_call = const Next::Call as u32,
         vectors = const VECTORS,
         call = const CALL,
-        frame = const CALL + size_of::<Call>(),
+        is_wide = const IS_WIDE as u8,
+        components = const COMPONENTS,
+        state = const STATE,
+        frame = const STATE + IS_WIDE as usize * STATE_BYTES as usize,
         moved = const offset_of!(Slot, moved),
     );
 }
