@@ -219,13 +219,13 @@ fn pool_project(kind: &str, file: &str, source: &str, flags: &str) -> Sandbox {
 /// GCC sees which registers a pool leaves alone, and keeps vectors there across its calls. So does
 /// `kept`, which is true if one is still all ones.
 const VECTORS: &str = r#"
-    __attribute__((noipa)) void *take(long size) { return (void *)size; }
+    __attribute__((noipa)) void *take(long size) { static char *next; return next += size; }
     #define FUNCTION(body) asm(".text; .type kept, %function; kept: .cfi_startproc;" body \
         "; ret; .cfi_endproc; .size kept, .-kept");
     #ifdef __x86_64__
     #define IS_WIDE __builtin_cpu_supports("avx2")
-    FUNCTION("push %rax; .cfi_def_cfa_offset 16; vpcmpeqd %ymm9, %ymm9, %ymm9; call take;"
-        "vpmovmskb %ymm9, %eax; vzeroupper; cmp $-1, %eax; sete %al; pop %rcx; .cfi_def_cfa_offset 8")
+    FUNCTION("push %rax; .cfi_def_cfa_offset 16; vpcmpeqd %ymm0, %ymm0, %ymm0; call take;"
+        "vpmovmskb %ymm0, %eax; vzeroupper; cmp $-1, %eax; sete %al; pop %rcx; .cfi_def_cfa_offset 8")
     #else
     #include <sys/auxv.h>
     #define IS_WIDE (getauxval(AT_HWCAP) & HWCAP_SVE)
@@ -234,7 +234,9 @@ const VECTORS: &str = r#"
         "cntb x1; cmp x0, x1; cset w0, eq; ldr x30, [sp], 16; .cfi_def_cfa_offset 0")
     #endif
     _Bool kept(long size);
-    int main(void) { return !(IS_WIDE ? kept(25600) : take(25600) != 0); }"#;
+    int main(void) {
+        for (int call = 0; call < 1600; call++) if (!(IS_WIDE ? kept(16) : take(16) != 0)) return 1;
+    }"#;
 
 #[test]
 fn a_pools_callers_keep_their_wide_registers() {

@@ -22,7 +22,9 @@ pub fn entrance(is_wide: bool) -> Result<unsafe extern "C" fn(), &'static str> {
         return Ok(enter::<false>);
     }
     let saved = (2..32).filter(|component| COMPONENTS >> component & 1 == 1);
-    let mut places = saved.map(|component| std::arch::x86_64::__cpuid_count(0xD, component));
+    #[allow(unused_unsafe, reason = "Rust 1.93 needs it")]
+    // SAFETY: every x86-64 processor has `cpuid`.
+    let mut places = saved.map(|it| unsafe { std::arch::x86_64::__cpuid_count(0xD, it) });
     match places.all(|it| it.ebx + it.eax <= STATE_BYTES) {
         true => Ok(enter::<true>),
         false => Err("has more registers to keep than there is room for"),
