@@ -17,11 +17,16 @@ use crate::{
 
 #[test]
 fn panics_and_backtraces_beside_allocating_threads_do_not_hang() {
+    // An optimised build has names only for the functions that it did not inline.
+    #[inline(never)]
+    fn own_backtrace() -> String {
+        Backtrace::force_capture().to_string()
+    }
     let work = |thread| {
         for round in 0..4 {
             match thread % 4 {
                 0 => assert!(panic::catch_unwind(|| panic!("round {round}")).is_err()),
-                1 => assert!(Backtrace::force_capture().to_string().contains("locks")),
+                1 => assert!(own_backtrace().contains("own_backtrace")),
                 2 => assert!(!backtrace::Backtrace::new_unresolved().frames().is_empty()),
                 _ => os::under_loader_lock(|| drop(hold(8))),
             }
