@@ -86,7 +86,7 @@ pub fn load_with(files: &[PathBuf], journals_of: impl Fn(&Path) -> Vec<PathBuf>)
         }
     }
     // A journal's name has the time at which its process started.
-    let started = |path: &PathBuf| journal::id_of(path)?.split_once('-')?.1.parse().ok();
+    let started = |path: &PathBuf| journal::process_of(path)?.1.try_into().ok();
     let ran =
         journals.iter().filter_map(started).min().map(|it| UNIX_EPOCH + Duration::from_nanos(it));
     Resolved::new(read_journals(&journals)?, &[], ran).add_rows(&mut collector)?;

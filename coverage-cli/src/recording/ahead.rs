@@ -83,6 +83,6 @@ pub fn resolve(csv: &Path) -> Result<Infallible> {
 
 /// Asking the journal's lock could keep a process that is just starting from taking it.
 fn has_ended(journal: &Path) -> bool {
-    let pid = journal::id_of(journal).and_then(|id| id.split_once('-'));
-    pid.is_some_and(|(pid, _)| !Path::new("/proc").join(pid).exists())
+    journal::process_of(journal)
+        .is_some_and(|(pid, _)| !Path::new(&format!("/proc/{pid}")).exists())
 }

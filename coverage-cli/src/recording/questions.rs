@@ -55,9 +55,7 @@ fn answer(mut asker: UnixStream, csv: &Path) -> Result<()> {
     let Some((&question, name)) = bytes.split_first() else { return Ok(()) };
     let path =
         csv.with_file_name(Path::new(OsStr::from_bytes(name)).file_name().unwrap_or_default());
-    let (pid, _) = journal::id_of(&path)
-        .and_then(|id| id.split_once('-'))
-        .context("a process named no journal")?;
+    let (pid, _) = journal::process_of(&path).context("a process named no journal")?;
     let spares = [PathBuf::from(format!("/proc/{pid}/exe"))];
     match question {
         _ if question == Question::Resolve as u8 => {

@@ -72,9 +72,17 @@ pub fn path_beside(out: &Path, pid: u32, time: Duration) -> PathBuf {
 /// The `<pid>-<nanoseconds>` of a journal's name, which no other process has.
 pub fn id_of(path: &Path) -> Option<&str> {
     let id = Path::new(path.file_stem()?).extension()?.to_str()?;
+    (path.extension()? == "journal" && parts(id).is_some()).then_some(id)
+}
+
+/// The id of a journal's process, and the nanoseconds from 1970 to its start.
+pub fn process_of(path: &Path) -> Option<(u32, u128)> {
+    parts(id_of(path)?)
+}
+
+fn parts(id: &str) -> Option<(u32, u128)> {
     let (pid, time) = id.split_once('-')?;
-    let is_journal = path.extension()? == "journal";
-    (is_journal && pid.parse::<u32>().is_ok() && time.parse::<u128>().is_ok()).then_some(id)
+    pid.parse().ok().zip(time.parse().ok())
 }
 
 /// The journals of the processes that write to `out`.

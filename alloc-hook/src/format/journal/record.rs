@@ -304,3 +304,14 @@ impl Module {
         stamp.unwrap_or_default().into_bytes()
     }
 }
+
+impl Note {
+    /// Says that data is missing.
+    pub fn loss(kind: Kind, message: String) -> Self {
+        Self { kind, incomplete: true, count: 1, message }
+    }
+
+    pub fn warning(kind: Kind, message: String) -> Self {
+        Self { incomplete: false, ..Self::loss(kind, message) }
+    }
+}

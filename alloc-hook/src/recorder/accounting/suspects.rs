@@ -43,14 +43,13 @@ impl Suspects {
 
     /// What to say of a sizeable process. `missing` is given if that is most of its memory.
     pub fn note(&self, missing: Option<u64>) -> Option<Note> {
-        let note = |incomplete, message| Note { kind: Kind::Host, incomplete, count: 1, message };
         let Some(missing) = missing else {
             let runtime = self.runtime.get()?;
             let message = format!(
                 "a process runs {runtime}, whose managed heap counts as the mappings that hold it, \
                  and not object by object"
             );
-            return Some(note(false, message));
+            return Some(Note::warning(Kind::Host, message));
         };
         let (mut holder, mut allocators) = (None, Vec::new());
         loader::each_loaded(&mut |module| {
@@ -69,8 +68,8 @@ impl Suspects {
                 allocators.join(" or ")
             ),
         };
-        Some(note(
-            true,
+        Some(Note::loss(
+            Kind::Host,
             format!(
                 "no recorded allocation explains most of a process's anonymous memory, and {cause}; \
                  name the functions that hand it out under [[allocator]] in retry-coverage.toml"

@@ -104,8 +104,7 @@ fn end_journal(writer: &mut Writer) -> Ended {
         own_memory::avoid_malloc(ended.is_in_handler);
         let written = guard::run(|| {
             if sys::loader::has_given_up() {
-                let (kind, message) = (Kind::Host, LOADER_LOCKED.into());
-                writer.write(&Record::Note(Note { kind, incomplete: true, count: 1, message }))?;
+                writer.write(&Record::Note(Note::loss(Kind::Host, LOADER_LOCKED.into())))?;
             }
             accounting::write_totals(writer)?;
             unwind::notes().into_iter().try_for_each(|note| writer.write(&Record::Note(note)))?;

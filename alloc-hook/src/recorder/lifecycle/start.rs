@@ -130,9 +130,7 @@ pub(super) fn describe(settings: &Settings) -> (PathBuf, impl Iterator<Item = Re
         [Record::Process(Process { pid, package: package.clone() }), Record::Launch(launch)]
             .into_iter()
             .chain(root.clone().map(|root| Record::Preloaded(Preloaded { root })))
-            .chain(bad_limit.clone().map(|message| {
-                Record::Note(Note { kind: Kind::Host, incomplete: true, count: 1, message })
-            }));
+            .chain(bad_limit.clone().map(|message| Record::Note(Note::loss(Kind::Host, message))));
     (journal::path_beside(out, pid, time), about)
 }
 

@@ -113,8 +113,7 @@ pub fn with_writer_in_time<T>(work: impl FnOnce(&mut Writer) -> Option<T>) -> Op
 
 /// Marks the data incomplete, for the reason that `message` gives.
 pub fn admit(kind: Kind, message: &str) {
-    let note = || Note { kind, incomplete: true, count: 1, message: message.to_owned() };
-    with_writer(|writer| writer.write(&Record::Note(note())));
+    with_writer(|writer| writer.write(&Record::Note(Note::loss(kind, message.to_owned()))));
 }
 
 /// For a record that can be done without: it is dropped if another thread is writing.

@@ -82,18 +82,18 @@ fn a_pool_that_was_inlined_into_a_caller_is_named() {
 }
 
 #[test]
-fn a_pool_that_was_cloned_is_named_without_debug_info() {
-    let source = r#"
-        char *next;
-        __attribute__((noipa)) void *take(long size) { return next += size; }
-        __attribute__((noipa)) void give(void *block) { next = block; }
-        asm(".type take.constprop.0, @function; take.constprop.0: ret; .size take.constprop.0, 1");
-        int main(void) { give(take(8)); }"#;
-    let sandbox = Sandbox::new();
-    let settings = "[[allocator]]\nkind = 'HOST'\nallocate = 'take(size)'\nfree = 'give(block)'";
-    sandbox.write("retry-coverage.toml", settings);
-    compile(&sandbox, "app.c", source, "-g0 -o app");
-    sandbox.cli("run -- ./app").exits(4).tells("take was inlined or cloned in app");
+fn a_clone_of_a_pool_is_named_without_debug_info_and_a_cold_part_is_left_alone() {
+    let project = |suffix: &str| {
+        let source = format!(
+            r#"__attribute__((noipa)) void *take(long size) {{ return (void *)size; }}
+            asm(".type take.{suffix}, @function; take.{suffix}: ret; .size take.{suffix}, 1");
+            int main(void) {{ give(take(8)); }}"#
+        );
+        pool_project("HOST", "app.c", &source, "-g0 -o app")
+    };
+    project("constprop.0").cli("run -- ./app").exits(4).tells("take was inlined or cloned in app");
+    // It is too short to patch, so trying would make the data incomplete.
+    project("cold").cli("run -- ./app").exits(0);
 }
 
 /// `function`, `count`, `most_bytes`, of each site of a kind.

@@ -119,7 +119,7 @@ fn patch((path, bias): &Place) -> Option<Vec<Note>> {
                  `retry_coverage_record_alloc`, or build it with the system's allocator",
                 loader::file_name(path)
             );
-            faults.push(Note { kind: Kind::Host, incomplete: true, count: 1, message });
+            faults.push(Note::loss(Kind::Host, message));
         }
     }
     Some(faults)

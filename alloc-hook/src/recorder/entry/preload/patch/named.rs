@@ -55,38 +55,30 @@ pub fn add<'a>(
 
     let record = variables::text(DEFER).and_then(|it| RunRecord::open(it.as_ref(), false).ok());
     let (module, mut notes) = (loader::file_name(module), Vec::new());
-    let mut tell =
-        |incomplete, message| notes.push(Note { kind: Kind::Host, incomplete, count: 1, message });
     for (at, Found { overloads, is_bypassed }) in found {
         let function = &named[at].function;
         record.iter().for_each(|it| it.take_back(Cause::NoSuchFunction, function.as_bytes()));
         if is_bypassed {
-            tell(
-                true,
-                format!(
-                    "{function} was inlined or cloned in {module}, where its calls cannot be recorded; \
+            let message = format!(
+                "{function} was inlined or cloned in {module}, where its calls cannot be recorded; \
                  mark it `noipa`, or with Clang `noinline`"
-                ),
             );
+            notes.push(Note::loss(Kind::Host, message));
         }
         if !named[at].fits_all(&overloads) {
-            tell(
-                true,
-                format!(
-                    "the overloads of {function} in {module} take their arguments in different places; \
+            let message = format!(
+                "the overloads of {function} in {module} take their arguments in different places; \
                  name a function that they all call"
-                ),
             );
+            notes.push(Note::loss(Kind::Host, message));
         }
     }
     if inlined.is_none() {
-        tell(
-            false,
-            format!(
-                "{module} does not say whether calls of its pool were inlined, and such calls are not \
+        let message = format!(
+            "{module} does not say whether calls of its pool were inlined, and such calls are not \
              recorded; to know, build it with -g, and neither split nor compress the debug info"
-            ),
         );
+        notes.push(Note::warning(Kind::Host, message));
     }
     Some(notes)
 }

@@ -68,15 +68,15 @@ pub fn gave(kind: Kind, block: usize, size: usize, group: Option<usize>, old: Op
     if block != 0 && size >= ABSURD {
         misused(kind, Misuse::AbsurdSize);
     }
-    let mut kept =
-        Some(Released { address: block, size, group: group.or(old.and_then(|it| it.group)) });
-    if block == 0 {
+    let kept = match (block, size) {
         // A request for nothing has not failed.
-        kept = old.filter(|_| size != 0);
-        if size != 0 {
+        (0, 0) => None,
+        (0, _) => {
             blocks::add(kind, None, size);
+            old
         }
-    }
+        _ => Some(Released { address: block, size, group: group.or(old.and_then(|it| it.group)) }),
+    };
     if let Some(Released { address, size, group }) = kept {
         external::record_alloc(kind, address, size);
         group.inspect(|&group| members(kind).join(address, group));

@@ -1,6 +1,7 @@
 //! The way from a patched entry to [`before`] and [`after`].
 
 use std::mem::offset_of;
+use std::sync::LazyLock;
 
 use super::super::call::{Call, Next, Slot, after, before, personality};
 
@@ -21,11 +22,15 @@ pub fn entrance(is_wide: bool) -> Result<unsafe extern "C" fn(), &'static str> {
     if !(is_wide && is_x86_feature_detected!("xsave")) {
         return Ok(enter::<false>);
     }
-    let saved = (2..32).filter(|component| COMPONENTS >> component & 1 == 1);
-    #[allow(unused_unsafe, reason = "Rust 1.93 needs it")]
-    // SAFETY: every x86-64 processor has `cpuid`.
-    let mut places = saved.map(|it| unsafe { std::arch::x86_64::__cpuid_count(0xD, it) });
-    match places.all(|it| it.ebx + it.eax <= STATE_BYTES) {
+    // A virtual machine is slow to answer, and a pool has many entries.
+    static FITS: LazyLock<bool> = LazyLock::new(|| {
+        let saved = (2..32).filter(|component| COMPONENTS >> component & 1 == 1);
+        #[allow(unused_unsafe, reason = "Rust 1.93 needs it")]
+        // SAFETY: every x86-64 processor has `cpuid`.
+        let mut places = saved.map(|it| unsafe { std::arch::x86_64::__cpuid_count(0xD, it) });
+        places.all(|it| it.ebx + it.eax <= STATE_BYTES)
+    });
+    match *FITS {
         true => Ok(enter::<true>),
         false => Err("has more registers to keep than there is room for"),
     }
